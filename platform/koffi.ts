@@ -1,0 +1,26 @@
+import { existsSync } from "node:fs";
+import { createRequire } from "node:module";
+import { basename, dirname, join } from "node:path";
+import type * as KoffiModule from "koffi";
+
+export type Koffi = typeof KoffiModule;
+
+export const ADDON_FILE = "koffi.node";
+
+const require = createRequire(import.meta.filename);
+
+/** An installed wrapper has the addon beside it. Everything else has the package. */
+export function loadKoffi(): Koffi {
+  const beside = join(dirname(import.meta.filename), ADDON_FILE);
+  return require(existsSync(beside) ? beside : "koffi") as Koffi;
+}
+
+/** The addon that the package picked for this machine, if there is one that loads. */
+export function findAddon(): string | undefined {
+  try {
+    loadKoffi();
+  } catch {
+    return undefined;
+  }
+  return Object.keys(require.cache).find((file) => basename(file) === ADDON_FILE);
+}

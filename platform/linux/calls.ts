@@ -1,0 +1,106 @@
+import { closeSync } from "node:fs";
+import { constants } from "node:os";
+import { getSystemErrorName } from "node:util";
+import type { Koffi } from "../koffi.ts";
+import type { Command, Delivery, ExitStatus } from "../types.ts";
+
+const SYS_PIDFD_SEND_SIGNAL = 424;
+const SYS_PIDFD_OPEN = 434;
+const PR_SET_CHILD_SUBREAPER = 36;
+const RLIMIT_LOCKS = 10;
+const WNOHANG = 1;
+const POSIX_SPAWN_SETSIGDEF = 0x04;
+const POSIX_SPAWN_SETSIGMASK = 0x08;
+const POSIX_SPAWN_SETSID = 0x80;
+/** Room for libc's opaque `posix_spawnattr_t` or `sigset_t`, on any architecture. */
+const OPAQUE_BYTES = 1024;
+const { EINVAL, ENOENT, ESRCH } = constants.errno;
+
+export type LinuxCalls = {
+  /** Undefined if no process has this pid. */
+  openPidfd(pid: number): number | undefined;
+  signalPidfd(pidfd: number, signal: number): Delivery;
+  /** Calls back once, and keeps the event loop alive until then. False if the process is gone. */
+  onExit(pid: number, listener: () => void): boolean;
+  becomeSubreaper(): void;
+  /** Linux no longer enforces the limit on file locks, so it is free to carry a number. */
+  setMark(mark: string): void;
+  /** Starts a command in a new session, with default signal handling and this very environment. */
+  spawn(command: Command): number;
+  /** Collects one child that has ended, or says why there is none. */
+  reapChild(): { pid: number; status: ExitStatus } | "all running" | "childless";
+};
+
+export function bindLinuxCalls(koffi: Koffi): LinuxCalls {
+  const libc = koffi.load(null);
+  const bind = (prototype: string): ((...args: unknown[]) => number) => libc.func(prototype);
+  const syscall = bind("long syscall(long, long, long, long, long)");
+  const waitpid = bind("int waitpid(int, void *, int)");
+
+  const calls: LinuxCalls = {
+    openPidfd(pid) {
+      const pidfd = syscall(SYS_PIDFD_OPEN, pid, 0, 0, 0);
+      if (pidfd >= 0) return pidfd;
+      const errno = koffi.errno();
+      // The last two mean that the pid now names a thread.
+      if (errno === ESRCH || errno === EINVAL || errno === ENOENT) return undefined;
+      throw systemError("pidfd_open", errno);
+    },
+    signalPidfd(pidfd, signal) {
+      if (syscall(SYS_PIDFD_SEND_SIGNAL, pidfd, signal, 0, 0) === 0) return "sent";
+      return koffi.errno() === ESRCH ? "gone" : "denied";
+    },
+    onExit(pid, listener) {
+      const pidfd = calls.openPidfd(pid);
+      if (pidfd === undefined) return false;
+      const watch = koffi.node.poll(pidfd, { readable: true }, () => {
+        watch.stop();
+        listener();
+      });
+      return true;
+    },
+    becomeSubreaper() {
+      const prctl = bind("int prctl(int, long, long, long, long)");
+      if (prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0) throw systemError("prctl", koffi.errno());
+    },
+    setMark(mark) {
+      const prlimit = bind("int prlimit(int, int, void *, void *)");
+      const limits = new BigUint64Array(2);
+      prlimit(0, RLIMIT_LOCKS, null, limits);
+      limits[0] = BigInt(mark);
+      // Under a lowered hard limit this fails, and the environment is the only inherited evidence.
+      prlimit(0, RLIMIT_LOCKS, limits, null);
+    },
+    spawn(command) {
+      const attributes = new Uint8Array(OPAQUE_BYTES);
+      const everySignal = new Uint8Array(OPAQUE_BYTES).fill(0xff);
+      const flags = POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK;
+      bind("int posix_spawnattr_init(void *)")(attributes);
+      bind("int posix_spawnattr_setsigdefault(void *, void *)")(attributes, everySignal);
+      bind("int posix_spawnattr_setflags(void *, short)")(attributes, flags);
+
+      const spawn = bind("int posix_spawnp(void *, str, void *, void *, str *, void *)");
+      const environment: unknown = koffi.decode(libc.symbol("environ", "void *"), "void *");
+      const pid = new Int32Array(1);
+      const errno = spawn(pid, command[0], null, attributes, [...command, null], environment);
+      if (errno !== 0) throw systemError("posix_spawnp", errno);
+      return Number(pid[0]);
+    },
+    reapChild() {
+      const status = new Int32Array(1);
+      const pid = waitpid(-1, status, WNOHANG);
+      if (pid <= 0) return pid === 0 ? "all running" : "childless";
+      const word = Number(status[0]);
+      return { pid, status: word & 0x7f ? { signal: word & 0x7f } : { code: (word >> 8) & 0xff } };
+    },
+  };
+
+  // An old kernel or a seccomp filter refuses pidfds. Find out now, while falling back is possible.
+  closeSync(calls.openPidfd(process.pid) ?? -1);
+  return calls;
+}
+
+function systemError(call: string, errno: number): Error {
+  const code = getSystemErrorName(-errno);
+  return Object.assign(new Error(`${call} failed with ${code}`), { code });
+}

@@ -1,0 +1,68 @@
+import { errorCode } from "../errors.ts";
+import { isEarlier } from "../table.ts";
+import type { Command, Container, ExitStatus } from "../types.ts";
+import type { LinuxCalls } from "./calls.ts";
+import { listProcesses } from "./list.ts";
+import { readStat, withDetails } from "./proc.ts";
+
+/**
+ * As a subreaper, this process adopts every orphan of the adapter's tree, so descent finds them all.
+ * It spawns and waits without libuv, which would compete for exit statuses and misreport some.
+ */
+export function contain(calls: LinuxCalls, command: Command, mark: string | undefined): Container {
+  const exited = Promise.withResolvers<ExitStatus>();
+  let change = Promise.withResolvers<undefined>();
+
+  /** True when no child is left. */
+  function reap(): boolean {
+    for (;;) {
+      const child = calls.reapChild();
+      if (typeof child === "string") return child === "childless";
+      if (child.pid === adapterPid) exited.resolve(child.status);
+      change.resolve(undefined);
+    }
+  }
+
+  calls.becomeSubreaper();
+  if (mark !== undefined) calls.setMark(mark);
+  process.on("SIGCHLD", reap);
+  const adapterPid = spawn(calls, command);
+  const adapterBirth = readStat(adapterPid)?.process.birth ?? "0";
+  calls.onExit(adapterPid, reap);
+
+  return {
+    adapterPid,
+    groupId: adapterPid,
+    exited: exited.promise,
+    isEmpty: reap,
+    async list() {
+      const table = await listProcesses();
+      const ownSession = table.at(process.pid)?.sessionId;
+      // After `helper & exec acpx-wrapper`, this process has children that the adapter never started.
+      const children = table.all.filter(
+        ({ parentPid, sessionId, birth }) =>
+          parentPid === process.pid && sessionId !== ownSession && !isEarlier(birth, adapterBirth),
+      );
+      const members = [...table.withDescendants(children)].map((member) =>
+        member.groupId === adapterPid ? member : (withDetails(member) ?? member),
+      );
+      return { table, members };
+    },
+    async changed(timeoutMs) {
+      const timer = setTimeout(change.resolve, timeoutMs, undefined);
+      await change.promise;
+      clearTimeout(timer);
+      change = Promise.withResolvers();
+    },
+  };
+}
+
+function spawn(calls: LinuxCalls, command: Command): number {
+  try {
+    return calls.spawn(command);
+  } catch (error) {
+    if (errorCode(error) !== "ENOEXEC") throw error;
+    // As with `execvp`, an executable file with no `#!` line is a shell script.
+    return calls.spawn(["/bin/sh", "-c", 'exec "$0" "$@"', ...command]);
+  }
+}

@@ -1,0 +1,53 @@
+import { closeSync } from "node:fs";
+import { constants, uptime } from "node:os";
+import { loadKoffi } from "../koffi.ts";
+import { bindPosixCalls } from "../posix.ts";
+import type { Delivery, Platform, ProcessIdentity } from "../types.ts";
+import { bindLinuxCalls, type LinuxCalls } from "./calls.ts";
+import { contain } from "./container.ts";
+import { listProcesses } from "./list.ts";
+import { assertOwnProc, readProcess } from "./proc.ts";
+import { readLinuxRealm } from "./realm.ts";
+
+const TICK_MS = 10;
+
+/** Throws where `/proc`, the addon or pidfds are missing. */
+export function createLinuxPlatform(): Platform {
+  assertOwnProc();
+  const koffi = loadKoffi();
+  const posix = bindPosixCalls(koffi);
+  const calls = bindLinuxCalls(koffi);
+
+  return {
+    name: "linux",
+    hasGroups: true,
+    realm: () => Promise.resolve(readLinuxRealm("linux")),
+    find: (pid) => Promise.resolve(pid).then(readProcess),
+    list: listProcesses,
+    timeOf: (birth) => Date.now() - uptime() * 1000 + Number(birth) * TICK_MS,
+    deliver: (target, signal) => Promise.resolve().then(() => deliver(calls, target, signal)),
+    watchParent(expectedPid, onDeath) {
+      const parentPid = expectedPid ?? process.ppid;
+      // A parent outside this pid namespace has no pid here, and cannot be watched.
+      if (parentPid === 0) return true;
+      const watching = calls.onExit(parentPid, onDeath);
+      return watching && process.ppid === parentPid && !posix.wasOrphaned();
+    },
+    contain(command, mark) {
+      posix.leaveParentGroup();
+      return Promise.resolve().then(() => contain(calls, command, mark));
+    },
+  };
+}
+
+/** Opens first and verifies second: a pidfd stays with its process, whoever gets the pid next. */
+function deliver(calls: LinuxCalls, target: ProcessIdentity, signal: NodeJS.Signals): Delivery {
+  const pidfd = calls.openPidfd(target.pid);
+  if (pidfd === undefined) return "gone";
+  try {
+    if (readProcess(target.pid)?.birth !== target.birth) return "gone";
+    return calls.signalPidfd(pidfd, constants.signals[signal]);
+  } finally {
+    closeSync(pidfd);
+  }
+}

@@ -1,0 +1,68 @@
+import { readFileSync, readlinkSync } from "node:fs";
+import { errorCode } from "../errors.ts";
+import type { LiveProcess, ProcessDetails } from "../types.ts";
+
+const PF_EXITING = 0x4;
+const GONE_OR_HIDDEN = new Set(["ENOENT", "ESRCH", "EACCES", "EPERM"]);
+
+/** A `/proc` mounted for another pid namespace would name the wrong processes. */
+export function assertOwnProc(): void {
+  if (readlinkSync("/proc/self") !== String(process.pid)) {
+    throw new Error("/proc belongs to another pid namespace");
+  }
+}
+
+export function readProcess(pid: number): LiveProcess | undefined {
+  const entry = readStat(pid);
+  return entry?.zombie ? undefined : entry?.process;
+}
+
+export function readStat(pid: number): { process: LiveProcess; zombie: boolean } | undefined {
+  const stat = read(pid, "stat");
+  if (!stat) return undefined;
+
+  // The name can hold any character, brackets and spaces included.
+  const nameEnd = stat.lastIndexOf(")");
+  const fields = stat.slice(nameEnd + 2).split(" ");
+  const [state, parentPid, groupId, sessionId, , , flags] = fields;
+  const [threads, , birth] = fields.slice(17);
+  if (birth === undefined) throw new Error(`/proc/${pid}/stat was cut short`);
+
+  return {
+    // A process whose main thread has ended reads as a zombie while its other threads run on.
+    zombie: state === "X" || (state === "Z" && Number(threads) <= 1),
+    process: {
+      pid,
+      birth,
+      parentPid: Number(parentPid),
+      groupId: Number(groupId),
+      sessionId: Number(sessionId),
+      name: stat.slice(stat.indexOf("(") + 1, nameEnd),
+      stopped: state === "T",
+      exiting: (Number(flags) & PF_EXITING) !== 0,
+    },
+  };
+}
+
+/** Undefined if the process ended meanwhile: what was read may then be its successor's. */
+export function withDetails({ pid, birth }: LiveProcess): LiveProcess | undefined {
+  const details: ProcessDetails = {
+    mark: read(pid, "limits")?.match(/^Max file locks +(\d+)/m)?.[1],
+    environment: read(pid, "environ")?.split("\0").slice(0, -1),
+    argv: read(pid, "cmdline")?.split("\0").slice(0, -1),
+    executable: read(pid, "exe", readlinkSync)?.replace(/ \(deleted\)$/, ""),
+  };
+  const current = readProcess(pid);
+  return current?.birth === birth ? { ...current, details } : undefined;
+}
+
+type Reader = (path: string, encoding: "utf8") => string;
+
+function read(pid: number, file: string, reader: Reader = readFileSync): string | undefined {
+  try {
+    return reader(`/proc/${pid}/${file}`, "utf8");
+  } catch (error) {
+    if (GONE_OR_HIDDEN.has(errorCode(error) ?? "")) return undefined;
+    throw error;
+  }
+}

@@ -1,0 +1,40 @@
+/** Every listing has these columns, then one of free text. */
+export const COLUMNS = "pid=,ppid=,pgid=,stat=,lstart=";
+
+export type PsRow = {
+  pid: number;
+  parentPid: number;
+  groupId: number;
+  state: string;
+  birth: string;
+  text: string;
+};
+
+const ROW = /^ *(\d+) +(\d+) +(\d+) +(\S+) +\w{3} (\w{3} +\d+ [\d:]{8} \d{4})(?: +(.*))?$/s;
+
+/** Parses the output of macOS's, BSD's or Linux's `ps`, run in UTC with the C locale's dates. */
+export function parsePs(output: string): PsRow[] {
+  const lines = output.split("\n");
+  if (lines.pop() !== "") throw new Error("the output of ps was cut short");
+
+  return lines.map((line, index) => {
+    const [, pid, parentPid, groupId, state = "", started = "", text = ""] = ROW.exec(line) ?? [];
+    const startedAt = Date.parse(`${started} UTC`);
+    // The line itself may hold secrets.
+    if (Number.isNaN(startedAt)) throw new Error(`line ${index + 1} from ps is not a process`);
+    return {
+      pid: Number(pid),
+      parentPid: Number(parentPid),
+      groupId: Number(groupId),
+      state,
+      birth: String(startedAt / 1000),
+      text: text.trimEnd(),
+    };
+  });
+}
+
+/** `ps` appends the environment to the arguments, so only what follows them can be trusted. */
+export function environmentAfter(args: string, argsAndEnvironment: string): string[] | undefined {
+  if (!argsAndEnvironment.startsWith(`${args} `)) return undefined;
+  return argsAndEnvironment.slice(args.length + 1).split(" ");
+}

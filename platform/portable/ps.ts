@@ -1,0 +1,82 @@
+import { execFile } from "node:child_process";
+import { basename, isAbsolute } from "node:path";
+import { isEarlier, ProcessTable } from "../table.ts";
+import type { ListQuery, LiveProcess } from "../types.ts";
+import { COLUMNS, environmentAfter, parsePs, type PsRow } from "./ps-format.ts";
+
+export type PsOptions = { ps?: string; timeoutMs?: number };
+
+export type PsReader = {
+  find: (pid: number) => Promise<LiveProcess | undefined>;
+  list: (query?: ListQuery) => Promise<ProcessTable>;
+};
+
+const IS_MAC = process.platform === "darwin";
+const EVERY_PROCESS = process.platform === "linux" ? "axww" : "-axww";
+const WITH_ENVIRONMENT = EVERY_PROCESS + (IS_MAC ? "E" : "e");
+const PS_ENVIRONMENT = { TZ: "UTC", LC_TIME: "C", LC_CTYPE: IS_MAC ? "UTF-8" : "C.UTF-8" };
+
+export function createPsReader({ ps = "/bin/ps", timeoutMs = 5000 }: PsOptions): PsReader {
+  async function run(selection: string[], lastColumn: string): Promise<Map<number, PsRow>> {
+    const args = [...selection, "-o", `${COLUMNS},${lastColumn}=`];
+    const { output, psPid } = await execute(ps, args, timeoutMs);
+    const rows = new Map(parsePs(output).map((row) => [row.pid, row]));
+    // A listing of everything includes the `ps` that made it, usually last.
+    if (!selection.includes("-p") && !rows.delete(psPid)) {
+      throw new Error("the output of ps was cut short");
+    }
+    return rows;
+  }
+
+  return {
+    async find(pid) {
+      // Naming this process too makes "no such pid" a success, unlike any real failure.
+      const row = (await run(["-ww", "-p", `${pid},${process.pid}`], "comm")).get(pid);
+      return row && isRunning(row) ? toProcess(row) : undefined;
+    },
+    async list({ detailsSince } = {}) {
+      const rows = await run([EVERY_PROCESS], "comm");
+      const processes = [...rows.values()].filter(isRunning).map(toProcess);
+      if (detailsSince === undefined) return new ProcessTable(processes, process.pid);
+
+      const [plain, full] = await Promise.all([
+        run([EVERY_PROCESS], "args"),
+        run([WITH_ENVIRONMENT], "args"),
+      ]);
+      const detailed = processes.flatMap((entry) => {
+        if (isEarlier(entry.birth, detailsSince)) return entry;
+        const [args, both] = [plain.get(entry.pid), full.get(entry.pid)];
+        if (args?.birth !== entry.birth || both?.birth !== entry.birth) return [];
+        if (!isRunning(args) || !isRunning(both)) return [];
+        const environment = environmentAfter(args.text, both.text);
+        return { ...entry, details: { ...entry.details, argv: args.text.split(" "), environment } };
+      });
+      return new ProcessTable(detailed, process.pid);
+    },
+  };
+}
+
+/** Linux adds `l` to a zombie whose other threads still run. */
+function isRunning({ state }: PsRow): boolean {
+  return !state.startsWith("Z") || state.includes("l");
+}
+
+function toProcess({ text, state, ...ids }: PsRow): LiveProcess {
+  const details = isAbsolute(text) ? { executable: text } : undefined;
+  return { ...ids, name: basename(text), stopped: state.startsWith("T"), details };
+}
+
+function execute(
+  ps: string,
+  args: string[],
+  timeout: number,
+): Promise<{ output: string; psPid: number }> {
+  const options = { env: PS_ENVIRONMENT, maxBuffer: Infinity, timeout };
+  return new Promise((resolve, reject) => {
+    const child = execFile(ps, args, { ...options, killSignal: "SIGKILL" }, (error, output) => {
+      if (!error) resolve({ output, psPid: child.pid ?? 0 });
+      else if (error.killed) reject(new Error(`${ps} gave no answer in ${timeout} ms`));
+      else reject(new Error(`${ps} failed with ${error.code ?? error.signal ?? "no status"}`));
+    });
+  });
+}

@@ -1,0 +1,77 @@
+import type { ProcessTable } from "./table.ts";
+
+/** A pid is reused, a birth is not. Births are decimal numbers on a clock of the back end's own. */
+export type ProcessIdentity = { pid: number; birth: string };
+
+/** Where pids and births have a meaning. */
+export type Realm = { machine: string; boot: string; namespace: string };
+
+/** A process that is running. Zombies are not. */
+export type LiveProcess = ProcessIdentity & {
+  parentPid: number;
+  name: string;
+  groupId?: number;
+  sessionId?: number;
+  stopped?: boolean;
+  /** On its way out, so its details may already be blank. */
+  exiting?: boolean;
+  details?: ProcessDetails;
+};
+
+/** A field is absent where the OS does not show it. Never store or print `argv` or `environment`. */
+export type ProcessDetails = {
+  executable?: string;
+  argv?: readonly string[];
+  /** `NAME=value` entries. */
+  environment?: readonly string[];
+  /** A number that every descendant inherits, whatever it does to its environment. */
+  mark?: string;
+};
+
+export type ListQuery = {
+  /** Read the details of processes born at this time or later. */
+  detailsSince?: string;
+  /** An earlier answer to the same query, whose details need not be read again. */
+  previous?: ProcessTable;
+};
+
+export type Delivery = "sent" | "gone" | "denied";
+
+export type ExitStatus = { code: number } | { signal: number };
+
+/** Facts about this machine's processes. A method that cannot tell rejects; it never guesses. */
+export interface ProcessSystem {
+  realm(): Promise<Realm>;
+  find(pid: number): Promise<LiveProcess | undefined>;
+  list(query?: ListQuery): Promise<ProcessTable>;
+  /** A birth as Unix milliseconds. It moves with the clock, so it never proves an identity. */
+  timeOf(birth: string): number;
+  /** Signals the process only if it still has that birth. For `sendSignal` alone. */
+  deliver(target: ProcessIdentity, signal: NodeJS.Signals): Promise<Delivery>;
+}
+
+export interface Platform extends ProcessSystem {
+  readonly name: "linux" | "portable" | "windows";
+  readonly hasGroups: boolean;
+  /** Why a stronger back end could not be used. */
+  readonly fallbackReason?: string;
+  /** Calls back when this process's parent dies. False if it has died already. */
+  watchParent(expectedPid: number | undefined, onDeath: () => void): boolean;
+  /** Starts a command on this process's stdio. Failures carry an errno name as their `code`. */
+  contain(command: Command, mark: string | undefined): Promise<Container>;
+}
+
+export type Command = readonly [string, ...string[]];
+
+/** A started command and all that descends from it, held as firmly as the OS allows. */
+export interface Container {
+  readonly adapterPid: number;
+  readonly groupId?: number;
+  readonly exited: Promise<ExitStatus>;
+  /** True only when the OS can vouch for it without a listing. */
+  isEmpty(): boolean;
+  /** Members outside the adapter's group come with their details. */
+  list(): Promise<{ table: ProcessTable; members: LiveProcess[] }>;
+  /** Resolves when the container may have become empty, or after the timeout. */
+  changed(timeoutMs: number): Promise<void>;
+}

@@ -1,0 +1,35 @@
+import { errorCode, errorMessage } from "../platform/errors.ts";
+import { exitWith } from "../platform/exit.ts";
+import type { Command, Container, Platform } from "../platform/types.ts";
+import { print, warn } from "./output.ts";
+import { GATEWAY_VARIABLE, handshakeLine, LEASE_VARIABLE, markOf } from "./protocol.ts";
+
+const leaseId = process.env[LEASE_VARIABLE];
+const gatewayInstanceId = process.env[GATEWAY_VARIABLE];
+
+/** Exits as a shell would if the command cannot be started. */
+export async function startAdapter(platform: Platform, command: Command): Promise<Container> {
+  const mark = leaseId && gatewayInstanceId ? markOf({ leaseId, gatewayInstanceId }) : undefined;
+  try {
+    return await platform.contain(command, mark);
+  } catch (error) {
+    if (errorCode(error) === "ENOENT") {
+      warn(`"${command[0]}" was not found. Install it, or give its full path.`);
+      exitWith({ code: 127 });
+    }
+    warn(`"${command[0]}" cannot be run (${errorMessage(error)}). Check that it is executable.`);
+    exitWith({ code: 126 });
+  }
+}
+
+/** False if it could not be written. */
+export function sendHandshake({ adapterPid, groupId }: Container): boolean {
+  const ids = { leaseId, gatewayInstanceId, rootPid: process.pid };
+  try {
+    print(handshakeLine({ version: 1, ...ids, adapterPid, processGroupId: groupId }));
+    return true;
+  } catch (error) {
+    warn(`could not write the handshake: ${errorMessage(error)}`);
+    return false;
+  }
+}

@@ -1,0 +1,56 @@
+import { parseArgs } from "node:util";
+import { DEFAULT_GRACE_MS, DEFAULT_KEEP, WRAPPER_NAME, type WrapperSettings } from "./protocol.ts";
+
+const LARGEST_NUMBER = 2 ** 31 - 1;
+
+export const USAGE = `Usage: ${WRAPPER_NAME} [--grace-ms N] [--keep NAME]... [--no-handshake] -- COMMAND [ARG...]`;
+
+export const HELP = `${USAGE}
+
+Runs COMMAND on this stdin, stdout and stderr. Stops its whole process tree when it exits,
+when the wrapper is told to stop, or when the wrapper's parent dies.
+
+  --grace-ms N      time between SIGTERM and SIGKILL (default ${DEFAULT_GRACE_MS})
+  --keep NAME       spare daemons with this executable, as well as ${DEFAULT_KEEP.join(", ")}
+  --no-handshake    do not write the ready line to stdout
+  --parent-pid PID  the parent to watch; if it is no longer the parent, start nothing
+  --help, --version
+
+Exits as COMMAND did, or with 2 (usage), 125 (wrapper failure), 126 (COMMAND cannot be run)
+or 127 (COMMAND not found).`;
+
+/** Throws an error that is fit to show to the user. */
+export function parseArguments(argv: string[]): WrapperSettings | "help" | "version" {
+  const separator = argv.includes("--") ? argv.indexOf("--") : argv.length;
+  const { values, positionals } = parseArgs({
+    args: argv.slice(0, separator),
+    allowPositionals: true,
+    options: {
+      "grace-ms": { type: "string" },
+      keep: { type: "string", multiple: true },
+      "no-handshake": { type: "boolean" },
+      "parent-pid": { type: "string" },
+      help: { type: "boolean", short: "h" },
+      version: { type: "boolean" },
+    },
+  });
+  if (positionals[0] !== undefined) throw new Error(`put "--" before "${positionals[0]}"`);
+  if (values.help) return "help";
+  if (values.version) return "version";
+
+  const [program, ...args] = argv.slice(separator + 1);
+  if (!program) throw new Error('expected a command after "--"');
+  return {
+    graceMs: wholeNumber("--grace-ms", values["grace-ms"]) ?? DEFAULT_GRACE_MS,
+    keep: values.keep ?? [],
+    parentPid: wholeNumber("--parent-pid", values["parent-pid"]),
+    handshake: !values["no-handshake"],
+    command: [program, ...args],
+  };
+}
+
+function wholeNumber(option: string, text: string | undefined): number | undefined {
+  if (text === undefined) return undefined;
+  if (/^\d+$/.test(text) && Number(text) <= LARGEST_NUMBER) return Number(text);
+  throw new Error(`${option} expects a whole number up to ${LARGEST_NUMBER}, but got "${text}"`);
+}

@@ -1,0 +1,85 @@
+/** What the wrapper and its controller must agree on. */
+import { basename } from "node:path";
+import { variableOf, type ProcessTable } from "../platform/table.ts";
+import type { Command, LiveProcess } from "../platform/types.ts";
+
+export const WRAPPER_NAME = "acpx-wrapper";
+export const LEASE_VARIABLE = "OPENCLAW_ACPX_LEASE_ID";
+export const GATEWAY_VARIABLE = "OPENCLAW_GATEWAY_INSTANCE_ID";
+export const KEEP_VARIABLE = "ACPX_LIFECYCLE_KEEP";
+
+export const DEFAULT_GRACE_MS = 1000;
+export const DEFAULT_KEEP: readonly string[] = ["tmux", "screen", "zellij"];
+/** How long SIGKILL is repeated before what remains is reported as beyond reach. */
+export const KILL_LIMIT_MS = 2000;
+
+export type WrapperSettings = {
+  graceMs: number;
+  /** Executables to spare, on top of the default ones. */
+  keep: readonly string[];
+  parentPid?: number;
+  handshake: boolean;
+  command: Command;
+};
+
+export function wrapperArguments(settings: WrapperSettings): string[] {
+  return [
+    `--grace-ms=${settings.graceMs}`,
+    ...settings.keep.map((name) => `--keep=${name}`),
+    ...(settings.parentPid === undefined ? [] : [`--parent-pid=${settings.parentPid}`]),
+    ...(settings.handshake ? [] : ["--no-handshake"]),
+    "--",
+    ...settings.command,
+  ];
+}
+
+export type Handshake = {
+  version: 1;
+  leaseId?: string;
+  gatewayInstanceId?: string;
+  rootPid: number;
+  adapterPid: number;
+  processGroupId?: number;
+};
+
+/** An ACP extension notification, which any other client ignores. */
+export const HANDSHAKE_PREFIX = '{"jsonrpc":"2.0","method":"_acpx/wrapper_ready",';
+
+export function handshakeLine(handshake: Handshake): string {
+  return `${HANDSHAKE_PREFIX}"params":${JSON.stringify(handshake)}}\n`;
+}
+
+/** The number that a lease's processes inherit: FNV-1a over both ids, cut to 62 bits with the top one set. */
+export function markOf(ids: { leaseId: string; gatewayInstanceId: string }): string {
+  let hash = 0xcbf29ce484222325n;
+  for (const byte of Buffer.from(`${ids.gatewayInstanceId}/${ids.leaseId}`)) {
+    hash = BigInt.asUintN(64, (hash ^ BigInt(byte)) * 0x100000001b3n);
+  }
+  return String((hash >> 3n) | (1n << 61n));
+}
+
+/**
+ * The keep rule: daemons that left the adapter's session and are meant to live, with their
+ * descendants. Where sessions cannot be read, the group stands in for the session.
+ */
+export function findKept(
+  table: ProcessTable,
+  members: Iterable<LiveProcess>,
+  rule: { adapterSession: number | undefined; keep: readonly string[] },
+): Set<LiveProcess> {
+  const names = new Set([...DEFAULT_KEEP, ...rule.keep].map(programName));
+  const daemons = [...members].filter((member) => {
+    const session = member.sessionId ?? member.groupId;
+    if (session === undefined || session === rule.adapterSession) return false;
+    const program = programName(member.details?.executable ?? member.name);
+    return names.has(program) || variableOf(member, KEEP_VARIABLE) === "1";
+  });
+  return table.withDescendants(daemons.flatMap((daemon) => table.find(daemon) ?? []));
+}
+
+/** `/usr/bin/screen-4.9.1` is screen, and `tmux: server` is tmux. */
+function programName(executable: string): string {
+  return basename(executable)
+    .replace(/-[\d.]+$|: .*$/, "")
+    .toLowerCase();
+}

@@ -1,0 +1,71 @@
+import { errorMessage } from "../platform/errors.ts";
+import { sendSignal } from "../platform/signal.ts";
+import type { ProcessTable } from "../platform/table.ts";
+import type { Container, LiveProcess, ProcessSystem } from "../platform/types.ts";
+import { findKept } from "./protocol.ts";
+
+/** The adapter's tree, as it was at the last look. */
+export class Tree {
+  isEmpty = false;
+  /** Members to stop, children first. */
+  members: LiveProcess[] = [];
+  kept: LiveProcess[] = [];
+  listingError: string | undefined;
+  #table: ProcessTable | undefined;
+  /** Forgotten once the group is seen empty, since a stranger may get the id after that. */
+  #groupId: number | undefined;
+  readonly #system: ProcessSystem;
+  readonly #container: Container;
+  readonly #keep: readonly string[];
+
+  constructor(system: ProcessSystem, container: Container, keep: readonly string[]) {
+    this.#system = system;
+    this.#container = container;
+    this.#keep = keep;
+    this.#groupId = container.groupId;
+  }
+
+  async look(): Promise<void> {
+    [this.members, this.kept] = [[], []];
+    this.isEmpty = this.#container.isEmpty();
+    if (this.isEmpty) return;
+    try {
+      await this.#list();
+    } catch (error) {
+      // Without a listing the group is all that can be reached, and SIGCONT tells if it is there.
+      this.listingError = errorMessage(error);
+      await this.#signalGroup("SIGCONT");
+      this.isEmpty = this.#groupId === undefined;
+    }
+  }
+
+  /** The group gets one signal, which no fork can outrun. Each member outside it gets its own. */
+  async signal(signal: NodeJS.Signals): Promise<void> {
+    for (const member of this.members) {
+      if (!this.#table || (this.#groupId && member.groupId === this.#groupId)) continue;
+      const target = { process: member, seenIn: this.#table };
+      // A member that could not be checked this time is tried again in the next round.
+      await sendSignal(this.#system, target, signal).catch(() => undefined);
+    }
+    await this.#signalGroup(signal);
+    if (signal !== "SIGKILL") await this.#signalGroup("SIGCONT");
+  }
+
+  async #list(): Promise<void> {
+    const { table, members } = await this.#container.list();
+    const rule = { adapterSession: this.#container.groupId, keep: this.#keep };
+    this.kept = [...findKept(table, members, rule)];
+    const keptPids = new Set(this.kept.map(({ pid }) => pid));
+    this.members = table.childrenFirst(members.filter(({ pid }) => !keptPids.has(pid)));
+    this.#table = table;
+    if (!table.settled) return;
+    this.isEmpty = this.members.length === 0;
+    if (!members.some(({ groupId }) => groupId === this.#groupId)) this.#groupId = undefined;
+  }
+
+  async #signalGroup(signal: NodeJS.Signals): Promise<void> {
+    if (this.#groupId === undefined) return;
+    const outcome = await sendSignal(this.#system, { ownGroup: this.#groupId }, signal);
+    if (outcome === "gone") this.#groupId = undefined;
+  }
+}
