@@ -16,13 +16,15 @@ const sourceHash = await hashSources();
 const isCurrent = existsSync(STAMP) && (await readFile(STAMP, "utf8")) === sourceHash;
 if (!isCurrent || !process.argv.includes("--if-stale")) {
   await rm("dist", { recursive: true, force: true });
-  await Promise.all([buildLibrary(), bundleWrapper().then(buildBinary)]);
+  await buildLibrary();
+  // pkg changes the working directory while it runs, so nothing may run beside it.
+  await buildBinary(await bundleWrapper());
   await writeFile(STAMP, sourceHash);
 }
 
 async function buildLibrary(): Promise<void> {
   await execa({ preferLocal: true, stdio: "inherit" })`tsc --project build/tsconfig.dist.json`;
-  if (existsSync("dist/cli/main.js")) await chmod("dist/cli/main.js", 0o755);
+  await chmod("dist/cli/main.js", 0o755);
 }
 
 async function hashSources(): Promise<string> {

@@ -1,17 +1,27 @@
 // Installs and builds whatever is missing. This is JavaScript because it runs first, on whichever
 // Node the machine has; the install brings the Node that runs everything else.
 import { spawnSync } from "node:child_process";
-import { createHash } from "node:crypto";
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 
-const STAMP = "node_modules/.installed-from";
-
-const lockHash = createHash("sha256").update(readFileSync("package-lock.json")).digest("hex");
-if (!existsSync(STAMP) || readFileSync(STAMP, "utf8") !== lockHash) {
-  run("npm ci --ignore-scripts --include=dev --include=optional --loglevel=error");
-  writeFileSync(STAMP, lockHash);
-}
+if (!isInstalled()) run("npm ci --ignore-scripts --include=dev --include=optional --loglevel=error");
 run(`node build/build.ts ${process.argv.includes("--force") ? "" : "--if-stale"}`);
+
+/** @returns {boolean} */
+function isInstalled() {
+  if (!existsSync("node_modules/.package-lock.json")) return false;
+  const installed = readPackages("node_modules/.package-lock.json");
+  return Object.entries(readPackages("package-lock.json")).every(
+    ([path, { version, optional }]) => !path || optional || installed[path]?.version === version,
+  );
+}
+
+/**
+ * @param {string} lockfile
+ * @returns {Record<string, { version?: string, optional?: boolean }>}
+ */
+function readPackages(lockfile) {
+  return JSON.parse(readFileSync(lockfile, "utf8")).packages;
+}
 
 /**
  * The shell finds `node` afresh, on the PATH that npm gives its scripts.

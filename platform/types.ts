@@ -55,6 +55,8 @@ export interface Platform extends ProcessSystem {
   readonly hasGroups: boolean;
   /** Why a stronger back end could not be used. */
   readonly fallbackReason?: string;
+  /** For display only. */
+  residentBytes(pid: number): Promise<number | undefined>;
   /** Calls back when this process's parent dies. False if it has died already. */
   watchParent(expectedPid: number | undefined, onDeath: () => void): boolean;
   /** Starts a command on this process's stdio. Failures carry an errno name as their `code`. */

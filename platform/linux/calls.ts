@@ -8,6 +8,7 @@ const SYS_PIDFD_SEND_SIGNAL = 424;
 const SYS_PIDFD_OPEN = 434;
 const PR_SET_CHILD_SUBREAPER = 36;
 const RLIMIT_LOCKS = 10;
+const F_SETFD = 2;
 const WNOHANG = 1;
 const POSIX_SPAWN_SETSIGDEF = 0x04;
 const POSIX_SPAWN_SETSIGMASK = 0x08;
@@ -79,8 +80,12 @@ export function bindLinuxCalls(koffi: Koffi): LinuxCalls {
       bind("int posix_spawnattr_setsigdefault(void *, void *)")(attributes, everySignal);
       bind("int posix_spawnattr_setflags(void *, short)")(attributes, flags);
 
+      // Node marks even its stdio close-on-exec.
+      const fcntl = bind("int fcntl(int, int, long)");
+      for (const fd of [0, 1, 2]) fcntl(fd, F_SETFD, 0);
+
       const spawn = bind("int posix_spawnp(void *, str, void *, void *, str *, void *)");
-      const environment: unknown = koffi.decode(libc.symbol("environ", "void *"), "void *");
+      const environment: unknown = koffi.decode(libc.symbol("environ"), "void *");
       const pid = new Int32Array(1);
       const errno = spawn(pid, command[0], null, attributes, [...command, null], environment);
       if (errno !== 0) throw systemError("posix_spawnp", errno);

@@ -6,7 +6,7 @@ import type { Delivery, Platform, ProcessIdentity } from "../types.ts";
 import { bindLinuxCalls, type LinuxCalls } from "./calls.ts";
 import { contain } from "./container.ts";
 import { listProcesses } from "./list.ts";
-import { assertOwnProc, readProcess } from "./proc.ts";
+import { assertOwnProc, readProcess, readResidentBytes } from "./proc.ts";
 import { readLinuxRealm } from "./realm.ts";
 
 const TICK_MS = 10;
@@ -24,6 +24,7 @@ export function createLinuxPlatform(): Platform {
     realm: () => Promise.resolve(readLinuxRealm("linux")),
     find: (pid) => Promise.resolve(pid).then(readProcess),
     list: listProcesses,
+    residentBytes: (pid) => Promise.resolve(readResidentBytes(pid)),
     timeOf: (birth) => Date.now() - uptime() * 1000 + Number(birth) * TICK_MS,
     deliver: (target, signal) => Promise.resolve().then(() => deliver(calls, target, signal)),
     watchParent(expectedPid, onDeath) {

@@ -56,6 +56,11 @@ export function withDetails({ pid, birth }: LiveProcess): LiveProcess | undefine
   return current?.birth === birth ? { ...current, details } : undefined;
 }
 
+export function readResidentBytes(pid: number): number | undefined {
+  const kibibytes = read(pid, "status")?.match(/^VmRSS:\s+(\d+)/m)?.[1];
+  return kibibytes === undefined ? undefined : Number(kibibytes) * 1024;
+}
+
 type Reader = (path: string, encoding: "utf8") => string;
 
 function read(pid: number, file: string, reader: Reader = readFileSync): string | undefined {

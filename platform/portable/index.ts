@@ -10,7 +10,7 @@ const PARENT_POLL_MS = 100;
 
 /** Process groups and `ps`: what every Unix has. */
 export function createPortablePlatform(options: PsOptions = {}): Platform {
-  const { find, list } = createPsReader(options);
+  const { find, list, residentBytes } = createPsReader(options);
   const posix = tryPosixCalls();
 
   return {
@@ -19,6 +19,7 @@ export function createPortablePlatform(options: PsOptions = {}): Platform {
     realm: readPortableRealm,
     find,
     list,
+    residentBytes,
     timeOf: (birth) => Number(birth) * 1000,
     async deliver({ pid, birth }, signal) {
       return (await find(pid))?.birth === birth ? killPid(pid, signal) : "gone";

@@ -9,6 +9,7 @@ export type PsOptions = { ps?: string; timeoutMs?: number };
 export type PsReader = {
   find: (pid: number) => Promise<LiveProcess | undefined>;
   list: (query?: ListQuery) => Promise<ProcessTable>;
+  residentBytes: (pid: number) => Promise<number | undefined>;
 };
 
 const IS_MAC = process.platform === "darwin";
@@ -28,11 +29,19 @@ export function createPsReader({ ps = "/bin/ps", timeoutMs = 5000 }: PsOptions):
     return rows;
   }
 
+  /** Naming this process too makes "no such pid" a success, unlike any real failure. */
+  async function runFor(pid: number, lastColumn: string): Promise<PsRow | undefined> {
+    return (await run(["-ww", "-p", `${pid},${process.pid}`], lastColumn)).get(pid);
+  }
+
   return {
     async find(pid) {
-      // Naming this process too makes "no such pid" a success, unlike any real failure.
-      const row = (await run(["-ww", "-p", `${pid},${process.pid}`], "comm")).get(pid);
+      const row = await runFor(pid, "comm");
       return row && isRunning(row) ? toProcess(row) : undefined;
+    },
+    async residentBytes(pid) {
+      const row = await runFor(pid, "rss");
+      return row && Number(row.text) * 1024;
     },
     async list({ detailsSince } = {}) {
       const rows = await run([EVERY_PROCESS], "comm");

@@ -1,0 +1,109 @@
+import { existsSync } from "node:fs";
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { setTimeout } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
+import { execaNode } from "execa";
+import type { Containment } from "../controller/index.ts";
+import { findRunning } from "../controller/drill.ts";
+import { EXIT } from "./exit.ts";
+import { inert, paint, print, printJson } from "./print.ts";
+import { findStateDir, type CommonOptions } from "./state-dir.ts";
+
+type Check = { ok: boolean; finding: string; remedy?: string };
+
+const DRILL_HOST = fileURLToPath(new URL("drill-host.js", import.meta.url));
+const DRILL_LIMIT_MS = 60_000;
+const CLEARING_LIMIT_MS = 5000;
+const DRILLS = {
+  close: "the session is closed",
+  host: "the host dies",
+  wrapper: "the wrapper is killed",
+};
+
+export async function doctor(options: CommonOptions): Promise<number> {
+  // Beside the real state where possible, since a mount can forbid writing or running.
+  const stateDir = findStateDir(options);
+  const parent = existsSync(stateDir) ? stateDir : tmpdir();
+  const scratch = await mkdtemp(join(parent, "doctor-")).catch((cause: unknown) => {
+    throw new Error(
+      `Cannot write to ${parent}. Run this as the Gateway's user, on a disk with space.`,
+      { cause },
+    );
+  });
+
+  const checks: Check[] = [];
+  try {
+    for (const [ending, description] of Object.entries(DRILLS)) {
+      const { containment, survivors } = await drill(scratch, ending);
+      if (checks.length === 0) checks.push(checkBinary(containment), checkBackEnd(containment));
+      checks.push(checkDrill(description, survivors, containment));
+    }
+  } finally {
+    await rm(scratch, { recursive: true, force: true, maxRetries: 5 });
+  }
+
+  const ok = checks.every((check) => check.ok);
+  if (options.json) printJson({ ok, checks });
+  else print(...checks.flatMap(drawCheck));
+  return ok ? EXIT.ok : EXIT.attention;
+}
+
+async function drill(
+  stateDir: string,
+  ending: string,
+): Promise<{ containment: Containment; survivors: number[] }> {
+  const host = await execaNode(DRILL_HOST, [stateDir, ending], {
+    reject: false,
+    timeout: DRILL_LIMIT_MS,
+  });
+  if (host.failed)
+    throw new Error(`No session could be run here:\n${host.stderr || host.shortMessage}`);
+  const { containment, pids } = JSON.parse(host.stdout) as {
+    containment: Containment;
+    pids: number[];
+  };
+
+  const deadline = performance.now() + CLEARING_LIMIT_MS;
+  let survivors = await findRunning(pids);
+  while (survivors.length > 0 && performance.now() < deadline) {
+    await setTimeout(50);
+    survivors = await findRunning(survivors);
+  }
+  return { containment, survivors };
+}
+
+function checkBinary({ whyNoBinary }: Containment): Check {
+  if (whyNoBinary === undefined)
+    return { ok: true, finding: "The wrapper runs as its own binary." };
+  const finding = `The wrapper runs on this Node, because ${whyNoBinary}.`;
+  return {
+    ok: false,
+    finding,
+    remedy: "It works, but obeys NODE_OPTIONS. For a binary, build the package on this platform.",
+  };
+}
+
+function checkBackEnd({ backEnd, fallbackReason }: Containment): Check {
+  const finding = `Processes are tracked by the ${backEnd} back end`;
+  if (fallbackReason === undefined) return { ok: true, finding: `${finding}.` };
+  const remedy = "Install with optional dependencies, mount /proc, and use Linux 5.3 or later.";
+  return { ok: false, finding: `${finding}, because ${fallbackReason}.`, remedy };
+}
+
+function checkDrill(ending: string, survivors: number[], { backEnd }: Containment): Check {
+  const daemon = "A daemon that ignores SIGTERM and erased its environment";
+  if (survivors.length === 0) return { ok: true, finding: `${daemon} is stopped when ${ending}.` };
+  const remedy =
+    backEnd === "portable"
+      ? "Process groups cannot hold it. Run the Gateway on Linux, or in a container."
+      : 'Check that the state directory allows programs to run, and that "ulimit -Hx" is unlimited.';
+  const finding = `${daemon} escapes when ${ending}. It (pid ${survivors.join(", ")}) ends by itself in a minute.`;
+  return { ok: false, finding, remedy };
+}
+
+function drawCheck({ ok, finding, remedy }: Check): string[] {
+  const label = ok ? paint("green", "ok ") : paint("yellow", "gap");
+  return [`${label}  ${inert(finding)}`, ...(remedy ? [`     ${remedy}`] : [])];
+}

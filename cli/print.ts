@@ -1,0 +1,38 @@
+import { styleText } from "node:util";
+import type { LifecycleEvent } from "../controller/index.ts";
+
+/** Controls, and the characters that reorder or break a line. */
+const ACTIVE = /[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu;
+
+// A reader that has seen enough, such as `head`, must not cut a clean-up short.
+process.stdout.on("error", () => undefined);
+
+/** Text from another process, made unable to move the cursor or fake a line. */
+export function inert(text: string, allowed = ""): string {
+  return text.replace(ACTIVE, (character) =>
+    allowed.includes(character)
+      ? character
+      : `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+}
+
+/** Plain under `NO_COLOR`, and when stdout is not a terminal. */
+export function paint(style: Parameters<typeof styleText>[0], text: string): string {
+  return styleText(style, text, { stream: process.stdout });
+}
+
+export function print(...lines: string[]): void {
+  process.stdout.write(lines.map((line) => `${line}\n`).join(""));
+}
+
+export function printJson(value: object): void {
+  print(inert(JSON.stringify({ version: 1, ...value }, undefined, 2), "\n"));
+}
+
+export function warn(message: string): void {
+  process.stderr.write(`acpx-lifecycle: ${inert(message, "\n\t")}\n`);
+}
+
+export function warnOfProblem(event: LifecycleEvent): void {
+  if (event.type === "problem") warn(event.reason);
+}

@@ -1,0 +1,51 @@
+import { inspectState, type AcpSessionRow, type TreeStatus } from "../controller/index.ts";
+import { drawLeaseId, drawTree } from "./draw.ts";
+import { EXIT } from "./exit.ts";
+import { inert, paint, print, printJson, warnOfProblem } from "./print.ts";
+import { findExistingStateDir, type CommonOptions } from "./state-dir.ts";
+
+const LABELS: Record<TreeStatus["status"], string> = {
+  live: paint("green", "live"),
+  orphan: paint(["bold", "red"], "ORPHAN"),
+  gone: paint("dim", "gone"),
+  unknown: paint("yellow", "unknown"),
+};
+
+export async function ps(options: CommonOptions & { all?: boolean }): Promise<number> {
+  const stateDir = findExistingStateDir(options);
+  const { sessions, trees } = await inspectState({ stateDir, onEvent: warnOfProblem });
+  const orphans = trees.filter(({ status }) => status === "orphan").length;
+
+  if (options.json) {
+    printJson({ stateDir, sessions, trees });
+  } else {
+    const rows = new Map<string | undefined, AcpSessionRow>(sessions.map((row) => [row.key, row]));
+    const running = Map.groupBy(trees, ({ sessionKey }) => sessionKey);
+    for (const { key, closed } of sessions) {
+      if (running.has(key) || (closed && !options.all)) continue;
+      print(
+        `${drawSession(key, rows.get(key))}  ${paint("dim", closed ? "closed" : "no process")}`,
+      );
+    }
+    for (const [key, itsTrees] of running)
+      print(drawSession(key, rows.get(key)), ...itsTrees.flatMap(drawStatus));
+
+    const advice = orphans > 0 ? ' Stop the orphans with "acpx-lifecycle reap".' : "";
+    print(`Sessions: ${sessions.length}. Trees: ${trees.length}. Orphans: ${orphans}.${advice}`);
+  }
+  return orphans > 0 ? EXIT.attention : EXIT.ok;
+}
+
+function drawSession(key: string | undefined, row: AcpSessionRow | undefined): string {
+  const owner = row?.ownerSessionKey === key ? undefined : row?.ownerSessionKey;
+  const facts = [row?.agentId && `agent ${row.agentId}`, owner && `owner ${owner}`].filter(Boolean);
+  return `${paint("bold", inert(key ?? "(unknown session)"))}  ${inert(facts.join(", "))}`.trimEnd();
+}
+
+function drawStatus({ status, leaseId, lease, reason, processes }: TreeStatus): string[] {
+  const state = lease ? ` (${lease.state})` : "";
+  return [
+    `  ${LABELS[status]}  ${drawLeaseId(leaseId)}${state}: ${inert(reason)}`,
+    ...drawTree(processes),
+  ];
+}

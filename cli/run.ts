@@ -1,0 +1,98 @@
+import { randomUUID } from "node:crypto";
+import { fileURLToPath } from "node:url";
+import {
+  createLifecycleController,
+  inspectState,
+  type AcpRuntimeHandle,
+  type AcpRuntimeTurnResult,
+  type LifecycleController,
+} from "../controller/index.ts";
+import { drawLeaseId, drawReport, drawTree } from "./draw.ts";
+import { EXIT, UsageError } from "./exit.ts";
+import { inert, paint, print, printJson, warn, warnOfProblem } from "./print.ts";
+import { findStateDir, type CommonOptions } from "./state-dir.ts";
+
+export type RunOptions = CommonOptions & { agent?: string; session?: string; prompt: string };
+
+type Turn = { reply: string; result: AcpRuntimeTurnResult };
+
+export const EXAMPLE_AGENT = [
+  process.execPath,
+  fileURLToPath(new URL("example-agent.js", import.meta.url)),
+];
+
+export async function run(adapter: string[], options: RunOptions): Promise<number> {
+  if (options.agent !== undefined && adapter.length > 0) {
+    throw new UsageError('Give either --agent or a command after "--", not both.');
+  }
+  const agent = options.agent ?? (adapter.length > 0 ? "adapter" : "example");
+  const sessionKey = options.session?.trim() ?? `run-${randomUUID().slice(0, 8)}`;
+  const stateDir = findStateDir(options);
+  const agents = { example: EXAMPLE_AGENT, ...(adapter.length > 0 && { adapter }) };
+  const say = options.json ? () => undefined : print;
+
+  const controller = await createLifecycleController({ stateDir, agents, onEvent: warnOfProblem });
+  const interrupts = listenForInterrupts();
+  try {
+    await controller.reapStartupOrphans();
+    const opening = controller.ensureSession({ sessionKey, agent, mode: "persistent" });
+    const handle = await Promise.race([opening, interrupts.first]);
+    if (!handle) return EXIT.interrupted;
+
+    say(`${paint("bold", inert(sessionKey))}  agent ${inert(agent)}`, "");
+    void interrupts.first.then(() => controller.cancelTurn(handle)).catch(() => undefined);
+    const turn = await Promise.race([streamTurn(controller, handle, options), interrupts.second]);
+    if (turn?.result.status === "failed") warn(turn.result.error.message);
+    say("", ...(turn?.result.status === "cancelled" ? ["The turn was cancelled."] : []), "");
+
+    const live = (await inspectState({ stateDir })).trees.filter(
+      (tree) => tree.sessionKey === sessionKey,
+    );
+    for (const { leaseId, processes } of live)
+      say(`${drawLeaseId(leaseId)} is open`, ...drawTree(processes));
+    const { trees } = await controller.closeSession({ handle });
+    for (const tree of trees) {
+      const state =
+        tree.outcome === "stopped" ? "closed" : `${tree.outcome}: ${inert(tree.reason)}`;
+      say(`${drawLeaseId(tree.leaseId)} is ${state}`, ...drawReport(tree));
+    }
+
+    if (options.json) printJson({ sessionKey, ...turn, live, trees });
+    if (!turn || turn.result.status === "cancelled") return EXIT.interrupted;
+    if (turn.result.status === "failed") return EXIT.failed;
+    return trees.some(({ outcome }) => outcome === "incomplete") ? EXIT.attention : EXIT.ok;
+  } finally {
+    await controller.shutdown();
+  }
+}
+
+async function streamTurn(
+  { runtime }: LifecycleController,
+  handle: AcpRuntimeHandle,
+  options: RunOptions,
+): Promise<Turn> {
+  const turn = runtime.startTurn({
+    handle,
+    text: options.prompt,
+    mode: "prompt",
+    requestId: randomUUID(),
+  });
+  let reply = "";
+  for await (const event of turn.events) {
+    if (event.type !== "text_delta" || event.stream === "thought") continue;
+    reply += event.text;
+    if (!options.json) process.stdout.write(inert(event.text, "\n\t"));
+  }
+  return { reply, result: await turn.result };
+}
+
+/** Any other death of this process is left to the wrapper, which is watching for it. */
+function listenForInterrupts(): { first: Promise<undefined>; second: Promise<undefined> } {
+  const [first, second] = [Promise.withResolvers<undefined>(), Promise.withResolvers<undefined>()];
+  let count = 0;
+  process.on("SIGINT", () => {
+    if (++count === 1) warn("Cancelling the turn. Press Ctrl-C again to close the session.");
+    (count === 1 ? first : second).resolve(undefined);
+  });
+  return { first: first.promise, second: second.promise };
+}

@@ -1,0 +1,17 @@
+import type { AcpRuntimeOptions, AcpxRuntime } from "acpx/runtime";
+
+export type {
+  AcpRuntimeEnsureInput,
+  AcpRuntimeEvent,
+  AcpRuntimeHandle,
+  AcpRuntimeTurnResult,
+} from "acpx/runtime";
+
+/** Every public method of ACPX's runtime. */
+export type ControlledRuntime = Pick<AcpxRuntime, keyof AcpxRuntime>;
+
+/** ACPX's runtime options, which are passed on. The session store is the controller's. */
+export type AcpxOptions = Partial<Omit<AcpRuntimeOptions, "sessionStore">> & {
+  /** Commands by agent name, on top of ACPX's built-in agents. */
+  agents?: Record<string, string | string[]>;
+};

@@ -1,0 +1,52 @@
+import type { Platform } from "../platform/types.ts";
+import type { SessionRow } from "../visibility/index.ts";
+import type { AcpRuntimeHandle, AcpxOptions, ControlledRuntime } from "./acpx/types.ts";
+import type { CleanupReport, ReapOptions } from "./cleanup/reap.ts";
+import type { LifecycleOptions } from "./options.ts";
+import type { OwnedProcessTree } from "./proof/owned-tree.ts";
+import type { CloseSessionInput } from "./sessions/close.ts";
+import type { EnsureSessionInput } from "./sessions/open.ts";
+import type { HostSessions, Requester, SessionOperations } from "./sessions/operations.ts";
+import type { AcpSessionRow } from "./sessions/rows.ts";
+import type { AcpxProcessLease } from "./state/lease.ts";
+
+export type ControllerOptions = LifecycleOptions & AcpxOptions;
+
+export interface AcpxLifecycleController {
+  /** Opens or reopens a session. A reopened one gets its process, and its lease, at its next turn. */
+  ensureSession(input: EnsureSessionInput): Promise<AcpRuntimeHandle>;
+  /** Ends the turn and signals nothing. */
+  cancelTurn(handle: AcpRuntimeHandle): Promise<void>;
+  closeSession(input: CloseSessionInput): Promise<CleanupReport>;
+  /** Stops the trees that dead hosts left. Call it once at start-up; it is safe at any time. */
+  reapStartupOrphans(options?: ReapOptions): Promise<CleanupReport>;
+  verifyOwnedTree(lease: AcpxProcessLease): Promise<OwnedProcessTree | null>;
+}
+
+export interface LifecycleController extends AcpxLifecycleController {
+  readonly gatewayInstanceId: string;
+  readonly containment: Containment;
+  /** ACPX's runtime, for turns and controls. Its ensure, cancel and close obey the controller. */
+  readonly runtime: ControlledRuntime;
+  /** In every state, oldest first. */
+  listLeases(): Promise<AcpxProcessLease[]>;
+  listSessions(): Promise<AcpSessionRow[]>;
+  findSession(sessionKey: string): Promise<AcpSessionRow | undefined>;
+  /** List, history, send and status, limited to what this requester may see. */
+  sessionsFor<Row extends SessionRow = never>(
+    requester: Requester,
+    hostSessions?: HostSessions<Row>,
+  ): SessionOperations<Row>;
+  /** Stops this controller's trees. Their sessions stay resumable. */
+  shutdown(): Promise<void>;
+}
+
+/** What holds this controller's trees. */
+export type Containment = {
+  backEnd: Platform["name"];
+  /** Set when a stronger back end could not be used. */
+  fallbackReason?: string;
+  wrapperPath: string;
+  /** Set when the wrapper runs on the host's Node. */
+  whyNoBinary?: string;
+};

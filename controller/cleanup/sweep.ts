@@ -1,0 +1,76 @@
+import { setTimeout } from "node:timers/promises";
+import { createPacer } from "../../platform/pace.ts";
+import { isEarlier, type ProcessTable } from "../../platform/table.ts";
+import { KILL_LIMIT_MS } from "../../wrapper/protocol.ts";
+import type { Context } from "../context.ts";
+import { gatherEvidence, type Evidence } from "../proof/evidence.ts";
+import type { Pursuit, TreeReport } from "./pursuit.ts";
+
+const SHORTEST_PAUSE_MS = 5;
+const LONGEST_PAUSE_MS = 200;
+/** On a slow machine the time limit alone could pass before a forking tree has been caught up with. */
+const FEWEST_KILL_ROUNDS = 5;
+
+/** SIGTERM to every verified tree, one grace period for them all, then SIGKILL until they are empty. */
+export async function sweep(context: Context, pursuits: Pursuit[]): Promise<TreeReport[]> {
+  const pace = createPacer();
+  let pending = pursuits;
+  let table: ProcessTable | undefined;
+
+  async function lookAgain(): Promise<void> {
+    const evidence = await look(context, pending, table);
+    table = evidence instanceof Error ? undefined : evidence.table;
+    pending = pending.filter((pursuit) => pursuit.isPending);
+  }
+  async function signalAll(signal: NodeJS.Signals, reason?: string): Promise<void> {
+    for (const pursuit of pending) {
+      await pursuit.signal(signal, reason ?? pursuit.verdict.reason);
+      await pace();
+    }
+  }
+
+  if (pursuits.length === 0) return [];
+  await lookAgain();
+  await Promise.all(pending.map(recordAlive));
+  await signalAll("SIGTERM");
+
+  const graceEnd = performance.now() + context.settings.graceMs;
+  for (
+    let pause = SHORTEST_PAUSE_MS;
+    pending.length > 0 && performance.now() < graceEnd;
+    pause *= 2
+  ) {
+    await setTimeout(Math.max(0, Math.min(pause, LONGEST_PAUSE_MS, graceEnd - performance.now())));
+    await lookAgain();
+  }
+
+  const killEnd = performance.now() + KILL_LIMIT_MS;
+  for (let round = 0; pending.length > 0; round++) {
+    if (round >= FEWEST_KILL_ROUNDS && performance.now() > killEnd) break;
+    await signalAll("SIGKILL", "it outlasted the grace period");
+    await setTimeout(SHORTEST_PAUSE_MS);
+    await lookAgain();
+  }
+  return Promise.all(pursuits.map((pursuit) => pursuit.conclude()));
+}
+
+/** Gives every pursuit a fresh verdict, from one listing. */
+export async function look(
+  context: Context,
+  pursuits: Pursuit[],
+  previous?: ProcessTable,
+): Promise<Evidence | Error> {
+  const births = pursuits.map(({ claim }) => claim.bornSince);
+  const detailsSince = births.reduce((a, b) => (isEarlier(a, b) ? a : b), births[0] ?? "0");
+  const evidence = await gatherEvidence(context, { detailsSince, previous });
+  const pace = createPacer();
+  for (const pursuit of pursuits) {
+    pursuit.judge(evidence);
+    await pace();
+  }
+  return evidence;
+}
+
+export async function recordAlive({ claim, verdict }: Pursuit): Promise<void> {
+  if (verdict.answer === "ours") await claim.record?.("alive", verdict.reason);
+}

@@ -1,0 +1,51 @@
+import { basename } from "node:path";
+import type { LiveProcess } from "../platform/types.ts";
+import type { Spared } from "./proof/evidence.ts";
+import type { AcpxProcessLease } from "./state/lease.ts";
+
+/** All that is ever reported of a process. Arguments and environments can hold secrets. */
+export type ProcessSummary = { pid: number; parentPid: number; name: string };
+
+export type SparedProcess = ProcessSummary & { reason: string };
+
+/** What a tree belongs to. One that an older release left may have no lease or known session. */
+export type Subject = { leaseId?: string; sessionKey?: string };
+
+export type LifecycleEvent = Subject & { reason: string } & (
+    | { type: "opened"; lease: AcpxProcessLease }
+    | { type: "signalled"; process: ProcessSummary; signal: NodeJS.Signals }
+    | { type: "spared"; process: ProcessSummary }
+    /** A wrapper, an owner, a tree or a signal was not accepted. */
+    | { type: "refused"; process?: ProcessSummary }
+    | { type: "finished"; lease: AcpxProcessLease }
+    | { type: "expired" }
+    | { type: "archived"; path: string }
+    /** A file could not be used, or a step failed, and the controller went on without it. */
+    | { type: "problem"; path?: string }
+  );
+
+export type Emit = (event: LifecycleEvent) => void;
+
+export function createEmitter(onEvent: Emit | undefined): Emit {
+  return (event) => {
+    try {
+      onEvent?.(event);
+    } catch {
+      // A faulty listener must not interrupt a clean-up.
+    }
+  };
+}
+
+export function summarize({ pid, parentPid, name, details }: LiveProcess): ProcessSummary {
+  // Every recent Node process goes by this name, the wrapper included.
+  const program = name === "MainThread" ? (details?.executable ?? details?.argv?.[0]) : undefined;
+  return { pid, parentPid, name: program ? basename(program) : name };
+}
+
+export function summarizeSpared({ process, reason }: Spared): SparedProcess {
+  return { ...summarize(process), reason };
+}
+
+export function subjectOf({ leaseId, sessionKey }: Subject): Subject {
+  return { leaseId, sessionKey };
+}

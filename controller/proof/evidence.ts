@@ -1,0 +1,66 @@
+import { errorMessage } from "../../platform/errors.ts";
+import type { ProcessTable } from "../../platform/table.ts";
+import type { ListQuery, LiveProcess, Realm } from "../../platform/types.ts";
+import type { Context } from "../context.ts";
+import type { AcpxProcessLease } from "../state/lease.ts";
+
+/** All that a verdict may rest on. */
+export type Evidence = {
+  gatewayInstanceId: string;
+  wrapperRoot: string;
+  realm: Realm;
+  table: ProcessTable;
+  /** Every unfinished lease in the state directory. */
+  leases: readonly AcpxProcessLease[];
+};
+
+export type Spared = { process: LiveProcess; reason: string };
+
+export type Verdict = {
+  answer: "ours" | "gone" | "unknown";
+  reason: string;
+  /** What may be signalled, children first. Empty unless the answer is `ours`. */
+  members: LiveProcess[];
+  spared: Spared[];
+};
+
+export function unknown(reason: string): Verdict {
+  return { answer: "unknown", reason, members: [], spared: [] };
+}
+
+/** Only its own host cleans up a tree while that host lives. */
+export const HOSTED: Verdict = unknown("its host is alive");
+
+export function gone(reason: string): Verdict {
+  return { answer: "gone", reason, members: [], spared: [] };
+}
+
+/** Resolves to an error, which supports no verdict, if any part cannot be read. */
+export async function gatherEvidence(
+  context: Context,
+  query: ListQuery,
+): Promise<Evidence | Error> {
+  const { gatewayInstanceId, wrapperRoot, system } = context;
+  try {
+    const [realm, leases] = await Promise.all([system.realm(), context.leases.unfinished()]);
+    // The table comes last, so that it is fresh when signals follow.
+    return { gatewayInstanceId, wrapperRoot, realm, leases, table: await system.list(query) };
+  } catch (error) {
+    return new Error(`the processes could not be listed: ${errorMessage(error)}`);
+  }
+}
+
+/** Whether the pids in a lease mean anything here. */
+export function placeOf(
+  { realm }: AcpxProcessLease,
+  here: Realm,
+): "here" | "earlier boot" | "elsewhere" {
+  if (!realm) return "here";
+  if (realm.boot === here.boot) return realm.namespace === here.namespace ? "here" : "elsewhere";
+  return realm.machine === here.machine ? "earlier boot" : "elsewhere";
+}
+
+/** No process of a lease is older than this. */
+export function earliestBirth(lease: AcpxProcessLease): string {
+  return lease.rootBirth ?? lease.host?.birth ?? "0";
+}

@@ -1,0 +1,67 @@
+import { variableOf } from "../../platform/table.ts";
+import type { LiveProcess } from "../../platform/types.ts";
+import { findKept, LEASE_VARIABLE, WRAPPER_NAME } from "../../wrapper/protocol.ts";
+import type { AcpxProcessLease } from "../state/lease.ts";
+import { placeOf, type Evidence, type Spared } from "./evidence.ts";
+import type { Trail } from "./trace.ts";
+
+/**
+ * Inherited evidence can prove too much: an agent can start a daemon that is meant to live, start a
+ * Gateway, or run this very clean-up.
+ */
+export function findSpared(trail: Trail, tree: Set<LiveProcess>, evidence: Evidence): Spared[] {
+  const { table } = evidence;
+  const inTree = (entries: Iterable<LiveProcess>): LiveProcess[] =>
+    [...entries].filter((entry) => tree.has(entry));
+  const belowRoot = [...tree].filter((member) => member !== trail.root);
+  const lineage = [...table.lineage(table.selfPid)];
+  const keepRule = { adapterSession: trail.processGroupId, keep: trail.keep ?? [] };
+
+  const rules: [string, Iterable<LiveProcess>][] = [
+    [
+      "it is this process, or was started by it",
+      table.withDescendants(inTree(lineage.slice(0, 1))),
+    ],
+    ["it is an ancestor of this process", lineage],
+    [
+      "it belongs to another lease's host",
+      table.withDescendants(otherHosts(trail, belowRoot, evidence)),
+    ],
+    ["it belongs to a daemon that is meant to live", findKept(table, belowRoot, keepRule)],
+  ];
+  const spared = new Map<LiveProcess, Spared>();
+  for (const [reason, processes] of rules) {
+    for (const process of inTree(processes)) {
+      if (!spared.has(process)) spared.set(process, { process, reason });
+    }
+  }
+  return [...spared.values()];
+}
+
+/** The roots of other leases, those of Gateways with other state directories included. */
+export function findOtherRoots(trail: Trail, evidence: Evidence): Set<LiveProcess> {
+  const stored = otherLeases(trail, evidence).flatMap(
+    ({ rootPid, rootBirth = "" }) => evidence.table.find({ pid: rootPid, birth: rootBirth }) ?? [],
+  );
+  const live = evidence.table.all.filter((entry) => isOtherWrapper(entry, trail));
+  return new Set([...stored, ...live].filter((entry) => entry !== trail.root));
+}
+
+function otherHosts(trail: Trail, members: LiveProcess[], evidence: Evidence): LiveProcess[] {
+  const { table } = evidence;
+  const stored = new Set(otherLeases(trail, evidence).map(({ host }) => host && table.find(host)));
+  const isHost = (member: LiveProcess): boolean =>
+    stored.has(member) || table.childrenOf(member).some((child) => isOtherWrapper(child, trail));
+  return members.filter((member) => member.pid !== trail.adapterPid && isHost(member));
+}
+
+function otherLeases({ leaseId }: Trail, { leases, realm }: Evidence): AcpxProcessLease[] {
+  return leases.filter((lease) => lease.leaseId !== leaseId && placeOf(lease, realm) === "here");
+}
+
+/** A look-alike can only gain by this, since it is used to spare and never to prove. */
+function isOtherWrapper(entry: LiveProcess, trail: Trail): boolean {
+  const leaseId = variableOf(entry, LEASE_VARIABLE);
+  if (leaseId === undefined || leaseId === trail.leaseId) return false;
+  return entry.details?.argv?.some((word) => word.includes(WRAPPER_NAME)) ?? false;
+}

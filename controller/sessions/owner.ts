@@ -1,0 +1,28 @@
+import { normalizeSessionOwner, type SessionOwnerFields } from "../../visibility/index.ts";
+import type { Context } from "../context.ts";
+import type { AcpSessionOwner } from "../state/owner-store.ts";
+
+const FIELDS = ["agentId", "ownerSessionKey", "spawnedBy", "parentSessionKey"] as const;
+
+/** The owner to store for a session. Throws if the request contradicts the one that it has. */
+export function resolveOwner(
+  { owners, gatewayInstanceId, emit }: Context,
+  sessionKey: string,
+  request: SessionOwnerFields & { agent: string },
+): AcpSessionOwner {
+  const wanted = normalizeSessionOwner({ ...request, key: sessionKey });
+  const stored = owners.find(sessionKey)?.owner;
+  if (!stored) {
+    const defaults = { ownerSessionKey: sessionKey, agentId: request.agent.trim().toLowerCase() };
+    const origin = { backend: "acpx", gatewayInstanceId, createdAt: Date.now() } as const;
+    return { sessionKey, ...defaults, ...wanted, ...origin };
+  }
+
+  const changed = FIELDS.find((field) => request[field]?.trim() && wanted[field] !== stored[field]);
+  if (!changed) return stored;
+  const reason =
+    `Session "${sessionKey}" already has an owner, with a different ${changed}. ` +
+    "Leave the owner fields out to reopen it, or use a new session key.";
+  emit({ type: "refused", sessionKey, reason });
+  throw new Error(reason);
+}

@@ -1,0 +1,52 @@
+import { randomUUID } from "node:crypto";
+import { link, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { z } from "zod";
+import { errorCode } from "../../platform/errors.ts";
+import type { State } from "../context.ts";
+import { UNREADABLE, versioned } from "./files.ts";
+
+const FORMAT = versioned(z.object({ gatewayInstanceId: z.string().min(1) }));
+
+/** Looks for an id that another release has already given to this installation. */
+export type InheritId = () => Promise<string | undefined>;
+
+/** The id that this installation has, or would be given. Writes nothing. */
+export async function peekInstanceId(state: State, inherit: InheritId): Promise<string> {
+  return locate(state).id ?? (await idInLeases(state)) ?? (await inherit()) ?? randomUUID();
+}
+
+/** The first process to link its file into place wins, and every other one reads that file. */
+export async function claimInstanceId(state: State, inherit: InheritId): Promise<string> {
+  const { path, id } = locate(state);
+  if (id !== undefined) return id;
+
+  const draft = `${path}.${randomUUID()}`;
+  await state.files.write(draft, { gatewayInstanceId: await peekInstanceId(state, inherit) });
+  try {
+    await link(draft, path);
+  } catch (error) {
+    if (errorCode(error) !== "EEXIST") throw error;
+  } finally {
+    await rm(draft, { force: true });
+  }
+  const claimed = locate(state).id;
+  if (claimed === undefined) throw new Error(`${path} exists but cannot be read`);
+  return claimed;
+}
+
+/** An unreadable file is kept, and the next name takes over from it. */
+function locate({ stateDir, files }: State): { path: string; id?: string } {
+  for (let attempt = 1; attempt <= 10; attempt++) {
+    const path = join(stateDir, attempt === 1 ? "instance.json" : `instance.${attempt}.json`);
+    const stored = files.read(path, FORMAT);
+    if (stored !== UNREADABLE) return { path, id: stored?.gatewayInstanceId };
+  }
+  throw new Error(`Cannot read ${stateDir}. Check that it is a folder, and that you own it.`);
+}
+
+/** If the id's file was lost, the leases that it issued must stay its own. */
+async function idInLeases({ leases, wrapperRoot }: State): Promise<string | undefined> {
+  const issuedHere = (await leases.all()).filter((lease) => lease.wrapperRoot === wrapperRoot);
+  return issuedHere.at(-1)?.gatewayInstanceId;
+}

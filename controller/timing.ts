@@ -1,0 +1,28 @@
+/** Whether the promise settled in time. Its result, or its failure, is left to the caller. */
+export async function settlesWithin(
+  promise: Promise<unknown>,
+  timeoutMs: number,
+): Promise<boolean> {
+  const { promise: outcome, resolve } = Promise.withResolvers<boolean>();
+  const timer = setTimeout(resolve, timeoutMs, false);
+  void Promise.allSettled([promise]).then(() => resolve(true));
+  try {
+    return await outcome;
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+/** Runs tasks that share a key one after another. */
+export class KeyedQueue {
+  readonly #tails = new Map<string, Promise<unknown>>();
+
+  run<T>(key: string, task: () => Promise<T>): Promise<T> {
+    const result = (this.#tails.get(key) ?? Promise.resolve()).then(task);
+    const tail: Promise<unknown> = Promise.allSettled([result]).then(
+      () => this.#tails.get(key) === tail && this.#tails.delete(key),
+    );
+    this.#tails.set(key, tail);
+    return result;
+  }
+}
