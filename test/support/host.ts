@@ -1,0 +1,46 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { fixture } from "./paths.ts";
+
+/** A controller in another process. `call` runs one of its methods, or `say` or `events`. */
+export async function startHost(options, { env = {}, detached = false } = {}) {
+  const child = spawn(
+    process.execPath,
+    ["--expose-gc", fixture("host.mjs"), JSON.stringify(options)],
+    {
+      stdio: ["ignore", "inherit", "inherit", "ipc"],
+      env: { ...process.env, ...env },
+      detached,
+    },
+  );
+  const exited = once(child, "exit");
+  const died = exited.then(() => Promise.reject(new Error("the host died")));
+  died.catch(() => {});
+  await Promise.race([once(child, "message"), died]);
+
+  const pending = new Map();
+  let nextId = 0;
+  child.on("message", ({ id, result, error }) => {
+    if (error === undefined) pending.get(id).resolve(result);
+    else pending.get(id).reject(new Error(error));
+    pending.delete(id);
+  });
+  child.on("exit", () => pending.forEach(({ reject }) => reject(new Error("the host died"))));
+
+  return {
+    pid: child.pid,
+    call(method, ...args) {
+      const [id, answer] = [nextId++, Promise.withResolvers()];
+      pending.set(id, answer);
+      child.send(
+        { id, method, args },
+        (error) => error && answer.reject(new Error("the host died")),
+      );
+      return answer.promise;
+    },
+    async kill() {
+      child.kill("SIGKILL");
+      await exited;
+    },
+  };
+}

@@ -1,0 +1,20 @@
+const isLinux = process.platform === "linux";
+
+/** Options for `describe` and `test`. */
+export const UNIX = { skip: process.platform === "win32" && "needs Unix signals and sessions" };
+export const LINUX = { skip: !isLinux && "needs Linux" };
+
+export const PORTABLE = { ACPX_LIFECYCLE_PLATFORM: "portable" };
+
+/** The back ends that run here, with the environment that selects each. */
+export const BACK_ENDS = [
+  ...(isLinux ? [{ backEnd: "linux", env: {} }] : []),
+  { backEnd: "portable", env: PORTABLE },
+];
+
+/** The start of a command that runs in new namespaces, as root there. */
+export function unshare(...flags) {
+  return ["unshare", ...(process.getuid() === 0 ? [] : ["-U", "-r"]), ...flags];
+}
+
+export const NEW_PID_NAMESPACE = ["-p", "-f", "--mount-proc", "--kill-child"];
