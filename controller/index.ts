@@ -2,6 +2,7 @@ export { createLifecycleController } from "./controller.ts";
 export { wrapperBinaryPath, wrapperScriptPath } from "./launch/install.ts";
 export { inspectState, reapState } from "./operator.ts";
 export { SessionAccessError } from "./sessions/operations.ts";
+export { SessionOwnerError } from "./sessions/owner.ts";
 
 export type { HistoryMessage, Reply } from "./acpx/conversation.ts";
 export type {

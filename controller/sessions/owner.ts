@@ -4,6 +4,11 @@ import type { AcpSessionOwner } from "../state/owner-store.ts";
 
 const FIELDS = ["agentId", "ownerSessionKey", "spawnedBy", "parentSessionKey"] as const;
 
+/** A request named another owner than the one that the session has. */
+export class SessionOwnerError extends Error {
+  override readonly name = "SessionOwnerError";
+}
+
 /** The owner to store for a session. Throws if the request contradicts the one that it has. */
 export function resolveOwner(
   { owners, gatewayInstanceId, emit }: Context,
@@ -24,5 +29,5 @@ export function resolveOwner(
     `Session "${sessionKey}" already has an owner, with a different ${changed}. ` +
     "Leave the owner fields out to reopen it, or use a new session key.";
   emit({ type: "refused", sessionKey, reason });
-  throw new Error(reason);
+  throw new SessionOwnerError(reason);
 }
