@@ -12,7 +12,16 @@ const require = createRequire(import.meta.filename);
 /** An installed wrapper has the addon beside it. Everything else has the package. */
 export function loadKoffi(): Koffi {
   const beside = join(dirname(import.meta.filename), ADDON_FILE);
-  return require(existsSync(beside) ? beside : "koffi") as Koffi;
+  try {
+    return require(existsSync(beside) ? beside : "koffi") as Koffi;
+  } catch (error) {
+    // An offline install has no package, but may be on the platform that the binary was built for.
+    try {
+      return require(join(dirname(import.meta.filename), "..", "bin", ADDON_FILE)) as Koffi;
+    } catch {
+      throw error;
+    }
+  }
 }
 
 /** The addon that the package picked for this machine, if there is one that loads. */
