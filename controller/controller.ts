@@ -116,6 +116,6 @@ async function prepare(
   const wrapper = await installWrapper(state);
   return {
     context: { ...state, gatewayInstanceId, system: platform },
-    host: { identity, realm, hasGroups: platform.hasGroups, wrapper },
+    host: { identity, realm, wrapper },
   };
 }

@@ -52,7 +52,6 @@ export interface ProcessSystem {
 
 export interface Platform extends ProcessSystem {
   readonly name: "linux" | "portable" | "windows";
-  readonly hasGroups: boolean;
   /** Why a stronger back end could not be used. */
   readonly fallbackReason?: string;
   /** For display only. */
@@ -69,6 +68,8 @@ export type Command = readonly [string, ...string[]];
 export interface Container {
   readonly adapterPid: number;
   readonly groupId?: number;
+  /** Set where every signal kills outright, so that time is the only grace there is. */
+  readonly onlyKills?: boolean;
   readonly exited: Promise<ExitStatus>;
   /** True only when the OS can vouch for it without a listing. */
   isEmpty(): boolean;

@@ -15,7 +15,7 @@ export async function tearDown(
   const graceEnd = performance.now() + graceMs;
   const tree = new Tree(system, container, keep);
   await tree.look();
-  if (!tree.isEmpty) await tree.signal(signal);
+  if (!tree.isEmpty && !container.onlyKills) await tree.signal(signal);
 
   while (!tree.isEmpty && performance.now() < graceEnd) {
     await container.changed(graceEnd - performance.now());

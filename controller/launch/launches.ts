@@ -17,7 +17,6 @@ import { Launch } from "./launch.ts";
 export type Host = {
   identity: ProcessIdentity;
   realm: Realm;
-  hasGroups: boolean;
   wrapper: InstalledWrapper;
 };
 
@@ -86,7 +85,7 @@ export class Launches {
     await Promise.all(predecessors.flatMap(({ stopping }) => stopping ?? []));
     if (this.#isShutDown) throw new Error("The controller is shut down. Create a new one.");
 
-    const { identity: host, realm, hasGroups, wrapper } = this.#host;
+    const { identity: host, realm, wrapper } = this.#host;
     const { graceMs, keep } = settings;
     const command: Command = [
       ...wrapper.command,
@@ -123,7 +122,7 @@ export class Launches {
       // A host that was itself started to be kept must not pass that on to every agent.
       ...(KEEP_VARIABLE in process.env && { [KEEP_VARIABLE]: undefined }),
     };
-    // In a group of its own from birth, the wrapper survives whatever hits the host's group.
-    return { launch, plan: { command, environment, detached: hasGroups } };
+    // Detached, the wrapper survives whatever hits the host's group, or on Windows libuv's Job.
+    return { launch, plan: { command, environment, detached: true } };
   }
 }

@@ -20,7 +20,6 @@ export function createLinuxPlatform(): Platform {
 
   return {
     name: "linux",
-    hasGroups: true,
     realm: () => Promise.resolve(readLinuxRealm("linux")),
     find: (pid) => Promise.resolve(pid).then(readProcess),
     list: listProcesses,

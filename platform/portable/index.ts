@@ -15,7 +15,6 @@ export function createPortablePlatform(options: PsOptions = {}): Platform {
 
   return {
     name: "portable",
-    hasGroups: true,
     realm: readPortableRealm,
     find,
     list,
