@@ -4,15 +4,11 @@ import { fixture } from "./paths.ts";
 
 /** A controller in another process. `call` runs one of its methods, or `say` or `events`. */
 export async function startHost(options, { env = {}, detached = false } = {}) {
-  const child = spawn(
-    process.execPath,
-    ["--expose-gc", fixture("host.mjs"), JSON.stringify(options)],
-    {
-      stdio: ["ignore", "inherit", "inherit", "ipc"],
-      env: { ...process.env, ...env },
-      detached,
-    },
-  );
+  const child = spawn(process.execPath, ["--expose-gc", fixture("host.mjs")], {
+    stdio: ["ignore", "inherit", "inherit", "ipc"],
+    env: { ...process.env, ...env, HOST_OPTIONS: JSON.stringify(options) },
+    detached,
+  });
   const exited = once(child, "exit");
   const died = exited.then(() => Promise.reject(new Error("the host died")));
   died.catch(() => {});
@@ -43,4 +39,11 @@ export async function startHost(options, { env = {}, detached = false } = {}) {
       await exited;
     },
   };
+}
+
+/** Kills a host and its wrapper so that neither can act on the other's death. */
+export async function killBoth(host, { rootPid }) {
+  for (const pid of [host.pid, rootPid]) process.kill(pid, "SIGSTOP");
+  process.kill(rootPid, "SIGKILL");
+  await host.kill();
 }

@@ -48,9 +48,9 @@ export function createScene(t, name = "scene") {
     cleared: () => until("the tree is gone", async () => (await scene.survivors()).length === 0),
 
     /** A child of this process, in its group. Resolves to a check that nothing touched it. */
-    async bystander() {
+    async bystander({ detached = false } = {}) {
       const log = join(folder, `bystander-${cleanUps.length}.log`);
-      const child = spawn("perl", [fixture("bystander.pl"), log], { stdio: "ignore" });
+      const child = spawn("perl", [fixture("bystander.pl"), log], { stdio: "ignore", detached });
       cleanUps.push(() => child.kill("SIGKILL"));
       await until("the bystander is listening", () => existsSync(log));
       const assertUntouched = async () => {

@@ -1,0 +1,133 @@
+/** Run by `namespace.test.ts`, where choosing the next pid and mounting harm nobody. */
+import assert from "node:assert/strict";
+import { existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { execa } from "execa";
+import { killBoth } from "../support/host.ts";
+import { createScene } from "../support/scene.ts";
+import { runPrompt, say, session, statesOf } from "../support/sessions.ts";
+import { until } from "../support/wait.ts";
+import { isRunning } from "../support/witness.ts";
+
+assert.ok(process.pid < 10, "this file must run in a pid namespace of its own");
+
+const nextPidIs = (pid) => writeFileSync("/proc/sys/kernel/ns_last_pid", String(pid - 1));
+const signalled = (events) => events.filter(({ type }) => type === "signalled");
+
+/** An open lease whose host, root and adapter are all dead, and whose pids are free. */
+async function staleLease(scene) {
+  nextPidIs(1000);
+  const host = await scene.host();
+  await host.call("ensureSession", session());
+  const [lease] = await host.call("listLeases");
+  await killBoth(host, lease);
+  const pids = [lease.rootPid, lease.adapterPid];
+  await until("the pids are free", () => pids.every((pid) => !existsSync(`/proc/${pid}`)));
+  return lease;
+}
+
+async function assertReapSignalsNothing(scene) {
+  const controller = await scene.controller();
+  await controller.reapStartupOrphans();
+  assert.deepEqual(signalled(scene.events), []);
+  assert.deepEqual(statesOf(await controller.listLeases()), ["lost"]);
+}
+
+test("a stranger with the root's pid gets no signal", async (t) => {
+  const scene = createScene(t);
+  const { rootPid } = await staleLease(scene);
+  nextPidIs(rootPid);
+  const stranger = await scene.bystander();
+  assert.equal(stranger.pid, rootPid);
+  await assertReapSignalsNothing(scene);
+  await stranger.assertUntouched();
+});
+
+test("a stranger with the adapter's pid and group gets no signal", async (t) => {
+  const scene = createScene(t);
+  const { processGroupId } = await staleLease(scene);
+  nextPidIs(processGroupId);
+  const stranger = await scene.bystander({ detached: true });
+  assert.equal(stranger.pid, processGroupId);
+  await assertReapSignalsNothing(scene);
+  await stranger.assertUntouched();
+});
+
+test("another Gateway's wrapper with the root's pid gets no signal", async (t) => {
+  const scene = createScene(t);
+  const { rootPid } = await staleLease(scene);
+  const processLifecycle = { onBeforeSpawn: () => nextPidIs(rootPid) };
+  const other = await scene.controller({ stateDir: join(scene.folder, "other"), processLifecycle });
+  const handle = await other.ensureSession(session());
+  assert.equal((await other.listLeases())[0].rootPid, rootPid);
+  await assertReapSignalsNothing(scene);
+  assert.equal(await say(other.runtime, handle, "a"), "a;");
+});
+
+test("a new host with the old host's pid reaps", async (t) => {
+  const scene = createScene(t);
+  nextPidIs(1000);
+  const old = await scene.host();
+  await old.call(
+    "say",
+    await old.call("ensureSession", session()),
+    runPrompt(scene.shape("daemon")),
+  );
+  const daemon = await scene.grown();
+  await killBoth(old, (await old.call("listLeases"))[0]);
+
+  nextPidIs(old.pid);
+  const host = await scene.host();
+  assert.equal(host.pid, old.pid);
+  await host.call("reapStartupOrphans");
+
+  assert.equal(await isRunning(daemon), false);
+  assert.deepEqual(statesOf(await host.call("listLeases")), ["closed"]);
+});
+
+test("a new host with the old root's pid signals nothing", async (t) => {
+  const scene = createScene(t);
+  const { rootPid } = await staleLease(scene);
+  nextPidIs(rootPid);
+  const host = await scene.host();
+  assert.equal(host.pid, rootPid);
+  await host.call("reapStartupOrphans");
+  assert.deepEqual(signalled(await host.call("events")), []);
+  assert.deepEqual(statesOf(await host.call("listLeases")), ["lost"]);
+});
+
+test("a full disk at launch gives a clear error, and no process", async (t) => {
+  const scene = createScene(t);
+  const leases = join(scene.stateDir, "leases");
+  mkdirSync(leases, { recursive: true });
+  await execa`mount -t tmpfs -o size=16k none ${leases}`;
+  scene.defer(() => execa`umount ${leases}`);
+  const controller = await scene.controller();
+  const handle = await controller.ensureSession(session("before"));
+  assert.throws(() => writeFileSync(join(leases, "filler"), Buffer.alloc(65_536)), /ENOSPC/);
+
+  await assert.rejects(
+    controller.ensureSession(session()),
+    /Cannot write to .*ENOSPC.*Free some space/,
+  );
+  await controller.closeSession({ handle });
+
+  assert.deepEqual(await scene.survivors(), [], "nor may a full disk keep a tree alive");
+});
+
+test("as pid 1", async (t) => {
+  assert.equal(process.pid, 1);
+  const scene = createScene(t);
+  const controller = await scene.controller({ graceMs: 600_000 });
+  const handle = await controller.ensureSession(session());
+  await say(controller.runtime, handle, runPrompt(scene.shape("polite")));
+  const child = await scene.grown();
+  // Its orphans now come to this process, and Node waits only for the children that it spawned.
+  process.kill((await controller.listLeases())[0].rootPid, "SIGKILL");
+
+  await controller.closeSession({ handle });
+
+  assert.ok(existsSync(`/proc/${child}`) && !(await isRunning(child)), "it should be a zombie");
+  assert.deepEqual(statesOf(await controller.listLeases()), ["closed"]);
+});
