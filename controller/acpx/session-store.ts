@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
 import { copyFile } from "node:fs/promises";
-import { join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { createFileSessionStore, type AcpSessionRecord, type AcpSessionStore } from "acpx/runtime";
 import type { State } from "../context.ts";
 import type { Launches } from "../launch/launches.ts";
@@ -20,9 +20,12 @@ export function createSessionStore(state: State, launches: Launches): AcpSession
     const previous = await storeOf(next.acpxRecordId).load(next.acpxRecordId);
     if (previous?.messages.length === 0) return;
 
+    // Of the conversations that were discarded on purpose, only a session's last is kept.
     const folder = join(state.stateDir, "archive");
-    const path = join(folder, `${new Date().toISOString().slice(0, 10)}-${randomUUID()}.json`);
-    await makePrivateFolder(folder);
+    const path = previous?.acpx?.reset_on_next_ensure
+      ? join(folder, "discarded", basename(current))
+      : join(folder, `${new Date().toISOString().slice(0, 10)}-${randomUUID()}.json`);
+    await makePrivateFolder(dirname(path));
     await copyFile(current, path);
     const reason = previous ? "its conversation is being replaced" : "it could not be read";
     state.emit({ type: "archived", sessionKey: next.name, path, reason });

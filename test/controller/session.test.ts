@@ -3,7 +3,7 @@ import { cpSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync }
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { pathToFileURL } from "node:url";
-import { AcpxRuntime, createAgentRegistry, createFileSessionStore } from "acpx/runtime";
+import { plainAcpx } from "../fixtures/plain-acpx.mjs";
 import { inPackage } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
 import { runPrompt, say, session, startTurn, statesOf } from "../support/sessions.ts";
@@ -235,13 +235,7 @@ describe("a conversation", UNIX, () => {
 
   test("goes from plain ACPX to the controller and back, with its messages", async (t) => {
     const scene = createScene(t);
-    const plain = () =>
-      new AcpxRuntime({
-        cwd: scene.folder,
-        permissionMode: "deny-all",
-        sessionStore: createFileSessionStore({ stateDir: scene.stateDir }),
-        agentRegistry: createAgentRegistry({ overrides: { mock: scene.agent() } }),
-      });
+    const plain = () => plainAcpx(scene.options()).runtime;
     const replies = [];
     for (const [text, create] of [
       ["a", plain],

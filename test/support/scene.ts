@@ -81,3 +81,14 @@ export function createScene(t, name = "scene") {
   };
   return scene;
 }
+
+/** A scene outside a test. */
+export async function withScene(use) {
+  let cleanUp;
+  const scene = createScene({ after: (hook) => (cleanUp = hook) });
+  try {
+    return await use(scene);
+  } finally {
+    await cleanUp();
+  }
+}

@@ -1,3 +1,5 @@
+import { spawnSync } from "node:child_process";
+
 const isLinux = process.platform === "linux";
 
 /** Options for `describe` and `test`. */
@@ -18,3 +20,15 @@ export function unshare(...flags) {
 }
 
 export const NEW_PID_NAMESPACE = ["-p", "-f", "--mount-proc", "--kill-child"];
+
+/** Runs this very program again in a pid namespace of its own, unless it is in one already. */
+export function enterPidNamespace() {
+  if (process.pid === 2) return;
+  const [command, ...flags] = unshare(...NEW_PID_NAMESPACE);
+  const program = [process.execPath, ...process.execArgv, ...process.argv.slice(1)];
+  // The shell is pid 1, and reaps the orphans that it adopts.
+  const { status } = spawnSync(command, [...flags, "sh", "-c", '"$@"; exit', "sh", ...program], {
+    stdio: "inherit",
+  });
+  process.exit(status ?? 1);
+}

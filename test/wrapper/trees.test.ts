@@ -1,43 +1,13 @@
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
-import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
-import { fixture, WRAPPER } from "../support/paths.ts";
+import { ENDINGS, grow } from "../support/parent.ts";
+import { WRAPPER } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
-import { runPrompt } from "../support/sessions.ts";
-import { adapterFor, SHAPES } from "../support/shapes.ts";
+import { SHAPES } from "../support/shapes.ts";
 import { BACK_ENDS, UNIX } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
 import { isLocked, isRunning } from "../support/witness.ts";
-
-const ENDINGS = [
-  { name: "the parent is killed", end: ({ parent }) => parent.kill("SIGKILL") },
-  {
-    name: "the parent's group is killed",
-    end: ({ parent }) => process.kill(-parent.pid, "SIGKILL"),
-    hitsGroup: true,
-  },
-  { name: "its child gets TERM", end: ({ childPid }) => process.kill(childPid, "SIGTERM") },
-  { name: "the adapter exits", end: ({ prompt }) => prompt("crash") },
-];
-
-async function grow(scene, row, front, env) {
-  const pidFile = join(scene.folder, "child.pid");
-  const command = [fixture("parent.mjs"), pidFile, ...front, ...adapterFor(scene, row)];
-  const parent = spawn(process.execPath, command, {
-    detached: true,
-    stdio: ["pipe", "ignore", "ignore"],
-    env: { ...process.env, ...env },
-  });
-  const prompt = (text) => {
-    const request = { id: 1, method: "session/prompt", params: { prompt: [{ text }] } };
-    parent.stdin.write(`${JSON.stringify(request)}\n`);
-  };
-  prompt(runPrompt(scene.shape(row.shape)));
-  await scene.grown();
-  return { parent, prompt, childPid: Number(readFileSync(pidFile, "utf8")) };
-}
 
 for (const { backEnd, env } of BACK_ENDS) {
   describe(`under the wrapper, on the ${backEnd} back end`, { ...UNIX, concurrency: 2 }, () => {

@@ -1,0 +1,25 @@
+/** Prints every figure beside its peers': `npm run bench [-- SECTION...]`. Needs Linux and tini. */
+import { availableParallelism, cpus, release } from "node:os";
+import { execa } from "execa";
+import { enterPidNamespace } from "../support/systems.ts";
+import { containment } from "./containment.ts";
+import { listing, reaping } from "./scale.ts";
+import { sessions } from "./sessions.ts";
+import { hostDeath, idle, start, throughput } from "./wrapper.ts";
+
+const SECTIONS = { start, idle, throughput, hostDeath, sessions, reaping, listing, containment };
+
+const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SECTIONS);
+if (!chosen.every((name) => name in SECTIONS)) {
+  throw new Error(`The sections are: ${Object.keys(SECTIONS).join(", ")}.`);
+}
+if ((await execa("tini", ["--version"], { reject: false })).failed) {
+  throw new Error("tini is one of the peers. Install it with: apt-get install tini");
+}
+enterPidNamespace();
+process.env.FIXTURE_SECONDS = "900";
+
+console.log(
+  `${availableParallelism()} × ${cpus()[0].model}, Linux ${release()}, Node ${process.version}`,
+);
+for (const name of chosen) await SECTIONS[name]();

@@ -1,0 +1,116 @@
+import { spawn, spawnSync } from "node:child_process";
+import { once } from "node:events";
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout } from "node:timers/promises";
+import { fixture, WRAPPER } from "../support/paths.ts";
+import { withScene } from "../support/scene.ts";
+import { compare, report, timed } from "./measure.ts";
+
+export const TINI = ["tini", "-s", "-g", "-p", "SIGTERM", "--"];
+const OURS = [WRAPPER, "--no-handshake", "--"];
+const IDLE_SECONDS = 30;
+
+export async function start() {
+  const peers = {
+    "node -e 0": [process.execPath, "-e", "0"],
+    wrapper: [WRAPPER, "--", "true"],
+    tini: [...TINI, "true"],
+  };
+  const figures = await compare(200, peers, ([command, ...args]) =>
+    timed(() => spawnSync(command, args)),
+  );
+  report("Start to exit, around true", figures, "ms", "node -e 0");
+}
+
+export async function idle() {
+  const peers = {
+    "bare Node": [process.execPath, "-e", "process.stdin.resume()"],
+    wrapper: [...OURS, "cat"],
+    tini: [...TINI, "cat"],
+  };
+  // Two of each, so that the program's own pages count as shared, as they do on a real host.
+  const pairs = Object.values(peers).map(([command, ...args]) => [
+    spawn(command, args),
+    spawn(command, args),
+  ]);
+  const sum = (text, field) =>
+    [...text.matchAll(field)].reduce((total, [, value]) => total + Number(value), 0);
+  const switches = (pid) =>
+    sum(
+      readdirSync(`/proc/${pid}/task`)
+        .map((task) => readFileSync(`/proc/${pid}/task/${task}/status`))
+        .join(""),
+      /ctxt_switches:\s+(\d+)/g,
+    );
+  const each = (measure) =>
+    Object.fromEntries(
+      Object.keys(peers).map((name, index) => [name, measure(pairs[index][0].pid, name)]),
+    );
+
+  await setTimeout(1000);
+  const before = each(switches);
+  await setTimeout(IDLE_SECONDS * 1000);
+  report(
+    `Wake-ups in ${IDLE_SECONDS} idle seconds`,
+    each((pid, name) => switches(pid) - before[name]),
+    "",
+  );
+  report(
+    "Idle private memory",
+    each(
+      (pid) =>
+        sum(readFileSync(`/proc/${pid}/smaps_rollup`, "utf8"), /^Private_\w+:\s+(\d+)/gm) / 1024,
+    ),
+    "MiB",
+  );
+  for (const child of pairs.flat()) child.stdin.end();
+}
+
+export async function throughput() {
+  const [block, blocks] = [Buffer.alloc(2 ** 20), 512];
+  const figures = await compare(
+    41,
+    { "direct pipe": [], wrapper: OURS, tini: TINI },
+    async (front) => {
+      const [command, ...args] = [...front, "cat"];
+      const child = spawn(command, args);
+      child.stdin.write("ready");
+      await once(child.stdout, "data");
+      const elapsed = await timed(async () => {
+        const { promise, resolve } = Promise.withResolvers();
+        let left = block.length * blocks;
+        child.stdout.on("data", (chunk) => (left -= chunk.length) === 0 && resolve());
+        for (let sent = 0; sent < blocks; sent++)
+          if (!child.stdin.write(block)) await once(child.stdin, "drain");
+        await promise;
+      });
+      child.stdin.end();
+      await once(child, "exit");
+      return blocks / (elapsed / 1000);
+    },
+  );
+  report("Throughput, there and back through cat", figures, "MiB/s", "direct pipe");
+}
+
+export async function hostDeath() {
+  const peers = {
+    "wrapper, polite tree": [OURS, "polite"],
+    "tini, polite tree": [TINI, "polite"],
+    "wrapper, stubborn tree (grace 1000 ms)": [OURS, "own-session"],
+  };
+  const figures = await compare(15, peers, ([front, shape]) =>
+    withScene(async (scene) => {
+      const command = [...front, "sh", "-c", '"$@"; exit', "sh", ...scene.shape(shape)];
+      const host = spawn(process.execPath, [
+        fixture("parent.mjs"),
+        join(scene.folder, "pid"),
+        ...command,
+      ]);
+      await scene.grown();
+      // The pipe closes when the last process that inherited it has gone, the wrapper included.
+      return timed(() => (host.kill("SIGKILL"), once(host.stdout.resume(), "close")));
+    }),
+  );
+  report("Host SIGKILLed, until its tree is gone", figures, "ms");
+}
