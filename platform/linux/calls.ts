@@ -7,6 +7,7 @@ import type { Command, Delivery, ExitStatus } from "../types.ts";
 const SYS_PIDFD_SEND_SIGNAL = 424;
 const SYS_PIDFD_OPEN = 434;
 const PR_SET_CHILD_SUBREAPER = 36;
+const PR_GET_CHILD_SUBREAPER = 37;
 const RLIMIT_LOCKS = 10;
 const F_SETFD = 2;
 const WNOHANG = 1;
@@ -102,6 +103,10 @@ export function bindLinuxCalls(koffi: Koffi): LinuxCalls {
 
   // An old kernel or a seccomp filter refuses pidfds. Find out now, while falling back is possible.
   closeSync(calls.openPidfd(process.pid) ?? -1);
+  // An emulator may have pidfds and still no subreapers.
+  if (bind("int prctl(int, void *)")(PR_GET_CHILD_SUBREAPER, new Int32Array(1)) < 0) {
+    throw systemError("prctl", koffi.errno());
+  }
   return calls;
 }
 
