@@ -10,6 +10,8 @@ export async function loadPlatform(): Promise<Platform> {
     throw new Error(`${PLATFORM_VARIABLE} must be "portable" or unset, but is "${wanted}".`);
   }
 
+  if (process.platform === "win32") return loadWindows(wanted);
+
   let fallbackReason: string | undefined;
   if (process.platform === "linux" && !wanted) {
     try {
@@ -19,4 +21,19 @@ export async function loadPlatform(): Promise<Platform> {
     }
   }
   return { ...(await import("./portable/index.ts")).createPortablePlatform(), fallbackReason };
+}
+
+/** Windows has neither groups nor `ps`, so there is nothing to fall back to. */
+async function loadWindows(wanted: string | undefined): Promise<Platform> {
+  if (wanted) throw new Error(`Windows has no portable back end. Unset ${PLATFORM_VARIABLE}.`);
+  try {
+    return (await import("./windows/index.ts")).createWindowsPlatform();
+  } catch (cause) {
+    const reason = errorMessage(cause).replace(/\r?\n.*/s, "");
+    throw new Error(
+      `Windows cannot hold a process tree without koffi's addon, which did not load (${reason}). ` +
+        "Keep koffi.node beside the wrapper, or reinstall on a 64-bit Node with optional dependencies.",
+      { cause },
+    );
+  }
 }

@@ -6,6 +6,8 @@ import { withoutLeaseMarkers } from "./stored-command.ts";
 
 /** The session key on the lease of a `doctor` launch, which has no session. */
 const DOCTOR_KEY = "acpx:doctor";
+/** ACPX hands a `.cmd` file and its arguments to `cmd.exe` as one line, escaped with carets. */
+const BATCH_WITH_ONE_FLAG = /^\/d \/s \/c "(?:\^.|[^ ^])+ \^+"(--\w+)\^+""$/;
 
 /** Puts every process that ACPX launches under a wrapper with a lease. The host's hooks still run. */
 export function createHooks(
@@ -51,5 +53,6 @@ export function createHooks(
 
 /** ACPX runs `gemini --version` and `copilot --help`, and parses all that they print. */
 function isProbe({ args }: AcpProcessLaunch): boolean {
-  return args.length === 1 && (args[0] === "--version" || args[0] === "--help");
+  const own = args.length === 1 ? args[0] : BATCH_WITH_ONE_FLAG.exec(args.join(" "))?.[1];
+  return own === "--version" || own === "--help";
 }

@@ -5,7 +5,13 @@ import type { Command } from "../../platform/types.ts";
 import type { SpawnPlan } from "../launch/launches.ts";
 
 /** What `child_process.spawn` hands to the `ChildProcess` that it has just announced. */
-type SpawnRequest = { file: string; args: string[]; envPairs: string[]; detached?: boolean };
+type SpawnRequest = {
+  file: string;
+  args: string[];
+  envPairs: string[];
+  detached?: boolean;
+  windowsVerbatimArguments?: boolean;
+};
 type Spawner = ChildProcess & { spawn(request: SpawnRequest): unknown };
 
 /**
@@ -44,12 +50,15 @@ export function redirectSpawn(
 
 function applyPlan(request: SpawnRequest, plan: SpawnPlan): SpawnRequest {
   const { command, environment, detached } = plan;
+  // Windows would take a name in another case for the same variable.
   const inherited = request.envPairs.filter(
-    (pair) => !Object.hasOwn(environment, pair.slice(0, pair.indexOf("="))),
+    (pair) => !Object.hasOwn(environment, pair.slice(0, pair.indexOf("=")).toUpperCase()),
   );
   const added = Object.entries(environment).flatMap(([name, value]) =>
     value === undefined ? [] : `${name}=${value}`,
   );
   const envPairs = [...inherited, ...added];
-  return { ...request, file: command[0], args: [...command], envPairs, detached };
+  // A line that ACPX escaped for `cmd.exe` travels as one quoted argument. The wrapper unpacks it.
+  const quoting = { windowsVerbatimArguments: false };
+  return { ...request, ...quoting, file: command[0], args: [...command], envPairs, detached };
 }
