@@ -3,35 +3,60 @@ import { copyFile, mkdir, readFile, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 // pkg's command line would pick its "enhanced" mode, in which spawning `node` runs the binary again.
 import pkg from "@yao-pkg/pkg/lib-es5/sea.js";
-import { BINARY_FILE, MANIFEST_FILE, type BinaryManifest } from "../platform/binary.ts";
+import { binaryFileOn, MANIFEST_FILE, type BinaryManifest } from "../platform/binary.ts";
 import { ADDON_FILE, findAddon } from "../platform/koffi.ts";
+import { signForMacOS } from "./sign.ts";
 
-const FOLDER = "dist/bin";
 const PKG_PLATFORMS: Record<string, string> = { darwin: "macos", win32: "win" };
 
-/** Builds this platform's binary on the running Node, and puts koffi's addon beside it. */
-export async function buildBinary(bundle: string): Promise<void> {
-  const output = resolve(FOLDER, BINARY_FILE);
+export type BinaryPlan = {
+  platform: string;
+  arch: string;
+  folder: string;
+  addon: string | undefined;
+  /** The running Node, a file of the same version, or the official build of that version. */
+  node: "running" | { path: string } | "official";
+  mustBeSigned?: boolean;
+};
+
+export function planForThisMachine(): BinaryPlan {
   const { platform, arch } = process;
-  await mkdir(FOLDER, { recursive: true });
+  return { platform, arch, folder: "dist/bin", addon: findAddon(), node: "running" };
+}
+
+/** Fills the plan's folder with the binary, koffi's addon and a manifest. */
+export async function buildBinary(bundle: string, plan: BinaryPlan): Promise<void> {
+  const { platform, arch, folder, addon } = plan;
+  const output = resolve(folder, binaryFileOn(platform));
+  await mkdir(folder, { recursive: true });
+  await inject(bundle, output, plan);
+  if (platform === "darwin") await signForMacOS(output, plan.mustBeSigned ?? false);
+
+  const hash = createHash("sha256").update(await readFile(output));
+  if (addon) {
+    await copyFile(addon, join(folder, ADDON_FILE));
+    hash.update(await readFile(addon));
+  }
+  const manifest: BinaryManifest = { version: 1, platform, arch, buildHash: hash.digest("hex") };
+  await writeFile(join(folder, MANIFEST_FILE), JSON.stringify(manifest));
+}
+
+async function inject(bundle: string, output: string, plan: BinaryPlan): Promise<void> {
+  const { platform, arch, node } = plan;
+  const nodeRange = `node${process.versions.node}`;
   await pkg.default(bundle, {
-    targets: [{ nodeRange: "node24", platform: PKG_PLATFORMS[platform] ?? platform, arch, output }],
-    useLocalNode: true,
-    signature: true,
+    targets: [{ nodeRange, platform: PKG_PLATFORMS[platform] ?? platform, arch, output }],
+    useLocalNode: node !== "official",
+    // On the host's own platform pkg runs this file, from another working directory.
+    nodePath: typeof node === "object" ? resolve(node.path) : undefined,
+    // pkg would hide a failure to sign.
+    signature: false,
     seaConfig: {
-      useCodeCache: true,
+      // The cache fits only the Node that made it.
+      useCodeCache: node === "running",
       // NODE_OPTIONS is meant for the adapter.
       execArgvExtension: "none",
       execArgv: ["--v8-pool-size=1"],
     },
   } as unknown as Parameters<typeof pkg.default>[1]);
-
-  const hash = createHash("sha256").update(await readFile(output));
-  const addon = findAddon();
-  if (addon) {
-    await copyFile(addon, join(FOLDER, ADDON_FILE));
-    hash.update(await readFile(addon));
-  }
-  const manifest: BinaryManifest = { version: 1, platform, arch, buildHash: hash.digest("hex") };
-  await writeFile(join(FOLDER, MANIFEST_FILE), JSON.stringify(manifest));
 }

@@ -3,7 +3,7 @@ import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { chmod, glob, readFile, rm, writeFile } from "node:fs/promises";
 import { execa } from "execa";
-import { buildBinary } from "./binary.ts";
+import { buildBinary, planForThisMachine } from "./binary.ts";
 import { bundleWrapper } from "./bundle.ts";
 
 const STAMP = "dist/.built-from";
@@ -18,7 +18,7 @@ if (!isCurrent || !process.argv.includes("--if-stale")) {
   await rm("dist", { recursive: true, force: true });
   await buildLibrary();
   // pkg changes the working directory while it runs, so nothing may run beside it.
-  await buildBinary(await bundleWrapper());
+  await buildBinary(await bundleWrapper(), planForThisMachine());
   await writeFile(STAMP, sourceHash);
 }
 

@@ -3,7 +3,8 @@
 import { spawnSync } from "node:child_process";
 import { existsSync, readFileSync } from "node:fs";
 
-if (!isInstalled()) run("npm ci --ignore-scripts --include=dev --include=optional --loglevel=error");
+if (!isInstalled())
+  run("npm ci --ignore-scripts --include=dev --include=optional --loglevel=error");
 run(`node build/build.ts ${process.argv.includes("--force") ? "" : "--if-stale"}`);
 
 /** @returns {boolean} */
