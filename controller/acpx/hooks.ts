@@ -2,7 +2,7 @@ import type { AcpProcessLaunch, AcpProcessLifecycle } from "acpx/runtime";
 import type { Command } from "../../platform/types.ts";
 import type { Launches } from "../launch/launches.ts";
 import { redirectSpawn } from "./redirect.ts";
-import { withoutLeaseMarkers } from "./stored-command.ts";
+import { commandToRun } from "./stored-command.ts";
 
 /** The session key on the lease of a `doctor` launch, which has no session. */
 const DOCTOR_KEY = "acpx:doctor";
@@ -23,11 +23,7 @@ export function createHooks(
       const command: Command = [request.command, ...request.args];
       const handshake = !isProbe(request);
       const sessionKey = "sessionKey" in request.scope ? request.scope.sessionKey : DOCTOR_KEY;
-      const { launch, plan } = await launches.open(
-        sessionKey,
-        withoutLeaseMarkers(command),
-        handshake,
-      );
+      const { launch, plan } = await launches.open(sessionKey, commandToRun(command), handshake);
 
       redirectSpawn(command, plan, (child) => {
         if (!child) return void launch.stop("it was never spawned");

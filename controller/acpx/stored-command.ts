@@ -1,6 +1,6 @@
 /** The commands in records that older OpenClaw releases wrote, which must keep resuming. */
 import { existsSync } from "node:fs";
-import { basename } from "node:path";
+import { basename, isAbsolute } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import type { Command } from "../../platform/types.ts";
 import { GATEWAY_VARIABLE, LEASE_VARIABLE } from "../../wrapper/protocol.ts";
@@ -9,7 +9,7 @@ export const LEASE_FLAG = "--openclaw-acpx-lease-id";
 export const GATEWAY_FLAG = "--openclaw-gateway-instance-id";
 
 /** The script that those releases put in front of each of these agents. */
-export const OLD_WRAPPERS: Readonly<Record<string, string>> = {
+const OLD_WRAPPERS: Readonly<Record<string, string>> = {
   codex: "codex-acp-wrapper.mjs",
   claude: "claude-agent-acp-wrapper.mjs",
 };
@@ -25,6 +25,17 @@ export function wordsOf(command: AgentCommand): string[] {
   const unquote = (_: string, single?: string, double?: string, escaped?: string): string =>
     single ?? escaped ?? double?.replace(/\\(.)/gs, "$1") ?? "";
   return (command.match(WORD) ?? []).map((word) => word.replace(QUOTING, unquote));
+}
+
+export function isOldWrapper(path: string): boolean {
+  return Object.values(OLD_WRAPPERS).includes(basename(path));
+}
+
+/** What to start for a command. An upgrade may have removed the Node that an old one names. */
+export function commandToRun(command: readonly string[]): Command {
+  const [program, ...args] = withoutLeaseMarkers(command);
+  const lacksNode = isOldWrapper(args[0] ?? "") && isAbsolute(program) && !existsSync(program);
+  return [lacksNode ? process.execPath : program, ...args];
 }
 
 /** Drops the stale ids, which would otherwise hide the lease that a launch has now. */

@@ -25,7 +25,7 @@ export async function claimLegacyTrees(context: Context, only?: RecordSummary): 
     return await findClaims(context, old, {
       records: records.filter((record) => record.pid !== undefined && !isLeased(record)),
       leases: old.leases.filter(({ sessionKey }) => !only || sessionKey === only.sessionKey),
-      scan: !only,
+      isClosing: only !== undefined,
     });
   } catch (error) {
     const reason = `trees without a lease were left alone: ${errorMessage(error)}`;

@@ -1,17 +1,16 @@
 import { existsSync, readFileSync } from "node:fs";
-import { basename, dirname, join } from "node:path";
-import { pathToFileURL } from "node:url";
+import { basename, dirname, join, resolve } from "node:path";
 import { z } from "zod";
 import { canonical, type State } from "../context.ts";
 import { UNREADABLE } from "../state/files.ts";
+import { instanceIdSchema } from "../state/instance-id.ts";
+import { readEntries } from "./database.ts";
 
 const oldLeaseSchema = z.object({
   leaseId: z.string().min(1),
   gatewayInstanceId: z.string().min(1),
   sessionKey: z.string(),
   wrapperRoot: z.string(),
-  wrapperPath: z.string(),
-  rootPid: z.int(),
   state: z.enum(["open", "closing"]),
 });
 const wrappedLeaseSchema = z.object({ lease: oldLeaseSchema }).transform(({ lease }) => lease);
@@ -46,7 +45,7 @@ export async function readOldState(state: State): Promise<OldState> {
   return {
     wrapperRoot,
     instanceId:
-      z.object({ instanceId: z.string().min(1) }).safeParse(current?.value).data?.instanceId ??
+      z.object({ instanceId: instanceIdSchema }).safeParse(current?.value).data?.instanceId ??
       readIdFile(state, join(root, "gateway-instance-id")),
     leases: stored.flatMap(
       (value) => oldLeaseSchema.or(wrappedLeaseSchema).safeParse(value).data ?? [],
@@ -54,50 +53,18 @@ export async function readOldState(state: State): Promise<OldState> {
   };
 }
 
-function gatewayStateDirOf({ settings, stateDir }: State): string {
+/** By the name that it was given, since `acpx` may be a link. */
+function gatewayStateDirOf({ settings }: State): string {
+  const stateDir = resolve(settings.stateDir);
   return settings.gatewayStateDir ?? (basename(stateDir) === "acpx" ? dirname(stateDir) : stateDir);
 }
 
 function readIdFile({ files }: State, path: string): string | undefined {
+  if (!existsSync(path)) return undefined;
   try {
-    return (existsSync(path) && readFileSync(path, "utf8").trim()) || undefined;
+    return instanceIdSchema.parse(readFileSync(path, "utf8").trim());
   } catch (error) {
     files.reportUnreadable(path, error);
     return undefined;
-  }
-}
-
-type Entry = { namespace: unknown; key: unknown; value: unknown };
-
-/** The database is OpenClaw's own. */
-async function readEntries({ files }: State, path: string): Promise<Entry[]> {
-  if (!existsSync(path)) return [];
-  try {
-    const { DatabaseSync } = await import("node:sqlite");
-    // Even a read-only connection would create a journal beside a database that has none.
-    const location = existsSync(`${path}-wal`) ? path : `${pathToFileURL(path).href}?immutable=1`;
-    const database = new DatabaseSync(location, { readOnly: true });
-    try {
-      if (
-        !database.prepare("SELECT 1 FROM sqlite_master WHERE name = 'plugin_state_entries'").get()
-      ) {
-        return [];
-      }
-      const query = `SELECT namespace, entry_key AS key, value_json FROM plugin_state_entries
-                     WHERE plugin_id = 'acpx' AND json_valid(value_json)`;
-      return database
-        .prepare(query)
-        .all()
-        .map(({ namespace, key, value_json }) => ({
-          namespace,
-          key,
-          value: JSON.parse(String(value_json)) as unknown,
-        }));
-    } finally {
-      database.close();
-    }
-  } catch (error) {
-    files.reportUnreadable(path, error);
-    return [];
   }
 }

@@ -1,20 +1,21 @@
 /** Live proof for a root that has no birth on record. Each `doubt` is a reason to leave it alone. */
-import { basename, isAbsolute } from "node:path";
+import { basename, dirname, isAbsolute } from "node:path";
 import { variableOf, type ProcessTable } from "../../platform/table.ts";
 import type { LiveProcess } from "../../platform/types.ts";
 import { GATEWAY_VARIABLE, LEASE_VARIABLE } from "../../wrapper/protocol.ts";
 import type { RecordSummary } from "../acpx/records.ts";
 import {
   GATEWAY_FLAG,
+  isOldWrapper,
   LEASE_FLAG,
-  OLD_WRAPPERS,
   withoutLeaseMarkers,
   wordsOf,
 } from "../acpx/stored-command.ts";
 import { canonical } from "../context.ts";
-import { isInside } from "../proof/verify.ts";
 
-const JAVASCRIPT_HOST = /^(node|bun|openclaw|MainThread)/;
+const RUNTIME = /^(node(js|-?\d+)?|bun)(\.exe)?$/;
+/** Wide on purpose, since a match only ever spares. */
+const HOST = /^(node|bun|openclaw|acpx|MainThread)/;
 const INTERPRETER = /^(node|bun|python[\d.]*|(ba|da)?sh)$/;
 /** Allows for coarse births and a drifting clock. */
 const START_TOLERANCE_MS = 5000;
@@ -26,30 +27,38 @@ export function leaseIdOf(entry: LiveProcess): string | undefined {
 /** Whether Node is running one of the generated wrappers in this very folder. */
 export function runsOldWrapper({ details }: LiveProcess, wrapperRoot: string): boolean {
   const [runtime = "", ...words] = details?.argv ?? [];
-  if (!JAVASCRIPT_HOST.test(basename(runtime))) return false;
   // `ps` splits a path at its spaces.
   const script = words.slice(0, words.findIndex(isOldWrapper) + 1).join(" ");
-  const isOnePath =
-    words[0] === script || (script.startsWith(wrapperRoot) && !script.includes(" /"));
-  return isOnePath && isAbsolute(script) && isInside(wrapperRoot, canonical(script));
+  return (
+    RUNTIME.test(basename(runtime)) &&
+    isAbsolute(script) &&
+    isOldWrapper(script) &&
+    canonical(dirname(script)) === wrapperRoot
+  );
 }
 
 /** Holds for every root, however it was found. */
 export function doubtAboutRoot(
   root: LiveProcess,
   table: ProcessTable,
-  ourIds: readonly string[],
+  { ourIds, isClosing }: { ourIds: readonly string[]; isClosing: boolean },
 ): string | undefined {
   const ids = [flagOf(root.details?.argv, GATEWAY_FLAG), variableOf(root, GATEWAY_VARIABLE)];
-  if (ids.some((id) => id !== undefined && !ourIds.includes(id)))
+  if (ids.some((id) => id !== undefined && !ourIds.includes(id))) {
     return "it is another Gateway's process";
+  }
+  // This process may run the older plugin too, but a session that it closes is its own to stop.
+  if (isClosing && root.parentPid === table.selfPid) return undefined;
+  return mayHaveHost(root, table) ? "its host is alive" : undefined;
+}
 
+function mayHaveHost(root: LiveProcess, table: ProcessTable): boolean {
   const parent = table.parentOf(root);
-  if (!parent || parent.pid === table.selfPid) return undefined;
+  // Only Windows, which has no groups, goes on naming a dead parent. Elsewhere it is hidden.
+  if (!parent) return root.parentPid !== 1 && root.groupId !== undefined;
   // ACPX starts an agent in its host's group, so an orphan's new parent is in another one.
-  const isHost =
-    JAVASCRIPT_HOST.test(parent.name) || (parent.pid !== 1 && parent.groupId === root.groupId);
-  return isHost ? "its host is alive" : undefined;
+  if (parent.pid !== 1 && parent.groupId === root.groupId) return true;
+  return parent.pid !== table.selfPid && HOST.test(parent.name);
 }
 
 export function doubtAboutRecord(
@@ -58,12 +67,14 @@ export function doubtAboutRecord(
   facts: { wrapperRoot: string; bornAt: number },
 ): string | undefined {
   const stored = wordsOf(record.command);
-  if (record.agentStartedAt && facts.bornAt > record.agentStartedAt + START_TOLERANCE_MS) {
-    return "its pid now belongs to a younger process";
+  const { agentStartedAt } = record;
+  if (agentStartedAt && Math.abs(facts.bornAt - agentStartedAt) > START_TOLERANCE_MS) {
+    return "its pid belongs to a process that started at another time";
   }
   const leaseId = leaseIdOf(root);
-  if (leaseId !== undefined && leaseId !== flagOf(stored, LEASE_FLAG))
+  if (leaseId !== undefined && leaseId !== flagOf(stored, LEASE_FLAG)) {
     return "its root belongs to another lease";
+  }
   if (stored.some(isOldWrapper)) {
     return runsOldWrapper(root, facts.wrapperRoot)
       ? undefined
@@ -85,10 +96,6 @@ function commandsAgree(
     const liveProgram = program === basename(program) ? basename(first) : first;
     return first !== "" && [liveProgram, ...rest].join(" ") === [program, ...args].join(" ");
   });
-}
-
-function isOldWrapper(word: string): boolean {
-  return Object.values(OLD_WRAPPERS).includes(basename(word));
 }
 
 function flagOf(words: readonly string[] | undefined, flag: string): string | undefined {

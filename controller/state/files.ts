@@ -8,6 +8,7 @@ import { createPacer } from "../../platform/pace.ts";
 import type { Emit } from "../events.ts";
 
 export const FORMAT_VERSION = 1;
+const MAX_BYTES = 65_536;
 export const UNREADABLE = Symbol("unreadable");
 
 export type Format<T> = { schema: z.ZodType<T>; maxBytes: number };
@@ -16,7 +17,8 @@ export type Format<T> = { schema: z.ZodType<T>; maxBytes: number };
 export function versioned<T>(schema: z.ZodType<T>): Format<T> {
   const error = `is not ${FORMAT_VERSION}, so a newer acpx-lifecycle may be needed`;
   const header = z.looseObject({ version: z.literal(FORMAT_VERSION, { error }) });
-  return { schema: header.pipe(schema as z.ZodType<T, z.output<typeof header>>), maxBytes: 65_536 };
+  const body = schema as z.ZodType<T, z.output<typeof header>>;
+  return { schema: header.pipe(body), maxBytes: MAX_BYTES };
 }
 
 /** JSON files in a state directory. One that cannot be used is reported once, and left as it is. */
@@ -54,9 +56,12 @@ export class StateFiles {
   }
 
   async write(path: string, value: object): Promise<void> {
+    const text = `${JSON.stringify({ version: FORMAT_VERSION, ...value }, undefined, 2)}\n`;
+    if (Buffer.byteLength(text) > MAX_BYTES) {
+      throw new Error(`a file of more than ${MAX_BYTES} bytes could not be read back`);
+    }
     await makePrivateFolder(dirname(path));
-    const text = JSON.stringify({ version: FORMAT_VERSION, ...value }, undefined, 2);
-    await writeFileAtomic(path, `${text}\n`, { mode: 0o600 });
+    await writeFileAtomic(path, text, { mode: 0o600 });
   }
 
   reportUnreadable(path: string, error: unknown): void {

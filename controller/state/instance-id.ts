@@ -6,7 +6,11 @@ import { errorCode } from "../../platform/errors.ts";
 import type { State } from "../context.ts";
 import { UNREADABLE, versioned } from "./files.ts";
 
-const FORMAT = versioned(z.object({ gatewayInstanceId: z.string().min(1) }));
+/** It has to fit in every lease, and in an environment variable. */
+export const instanceIdSchema = z.string().regex(/^[!-~]{1,200}$/, "is not an instance id");
+
+const FORMAT = versioned(z.object({ gatewayInstanceId: instanceIdSchema }));
+const MAX_FILES = 10;
 
 /** Looks for an id that another release has already given to this installation. */
 export type InheritId = () => Promise<string | undefined>;
@@ -35,13 +39,16 @@ export async function claimInstanceId(state: State, inherit: InheritId): Promise
   return claimed;
 }
 
-/** An unreadable file is kept, and the next name takes over from it. */
+/** An unreadable file is kept, and the next name takes over from it, even once it is removed. */
 function locate({ stateDir, files }: State): { path: string; id?: string } {
-  for (let attempt = 1; attempt <= 10; attempt++) {
+  let free: string | undefined;
+  for (let attempt = 1; attempt <= MAX_FILES; attempt++) {
     const path = join(stateDir, attempt === 1 ? "instance.json" : `instance.${attempt}.json`);
     const stored = files.read(path, FORMAT);
-    if (stored !== UNREADABLE) return { path, id: stored?.gatewayInstanceId };
+    if (stored === undefined) free ??= path;
+    else if (stored !== UNREADABLE) return { path, id: stored.gatewayInstanceId };
   }
+  if (free !== undefined) return { path: free };
   throw new Error(`Cannot read ${stateDir}. Check that it is a folder, and that you own it.`);
 }
 
