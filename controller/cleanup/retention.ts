@@ -1,6 +1,7 @@
 import { statSync } from "node:fs";
 import { rm } from "node:fs/promises";
-import { dirname } from "node:path";
+import { basename, dirname } from "node:path";
+import { errorMessage } from "../../platform/errors.ts";
 import type { State } from "../context.ts";
 import { subjectOf } from "../events.ts";
 import { entriesOf } from "../state/files.ts";
@@ -10,6 +11,8 @@ import { isFinished, type AcpxProcessLease } from "../state/lease.ts";
 const DRAFT_AGE_MS = 60_000;
 /** The temporary name of an atomic write. */
 const DRAFT = /\.json\.\d+$/;
+/** A build's folder, or a file on its way there. Anything else beside them is not ours to remove. */
+const BUILD = /^[\da-f]{16}(\.[\da-f-]{36})?$/;
 
 /** Removes old finished leases, the wrappers that no lease names, and writes that a crash cut off. */
 export async function expireFinished(state: State, currentWrapperPath: string): Promise<void> {
@@ -30,7 +33,9 @@ export async function expireFinished(state: State, currentWrapperPath: string): 
   );
   const folders = [state.leases.folder, state.leases.finishedFolder, state.owners.folder];
   const unused = [
-    ...entriesOf(state.wrapperRoot).filter((build) => !inUse.has(build)),
+    ...entriesOf(state.wrapperRoot).filter(
+      (path) => BUILD.test(basename(path)) && !inUse.has(path),
+    ),
     ...folders.flatMap(entriesOf).filter((path) => DRAFT.test(path)),
   ];
   for (const path of unused.filter(isAbandoned)) await rm(path, { recursive: true, force: true });
@@ -44,8 +49,13 @@ export async function expireUnverifiable(state: State, leases: AcpxProcessLease[
 }
 
 async function expire(state: State, lease: AcpxProcessLease, reason: string): Promise<void> {
-  await state.leases.remove(lease);
-  state.emit({ ...subjectOf(lease), type: "expired", reason });
+  try {
+    await state.leases.remove(lease);
+    state.emit({ ...subjectOf(lease), type: "expired", reason });
+  } catch (error) {
+    const reason = `the lease could not be removed: ${errorMessage(error)}`;
+    state.emit({ ...subjectOf(lease), type: "problem", reason });
+  }
 }
 
 function isAbandoned(path: string): boolean {

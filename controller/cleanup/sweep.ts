@@ -14,6 +14,7 @@ const FEWEST_KILL_ROUNDS = 5;
 /** SIGTERM to every verified tree, one grace period for them all, then SIGKILL until they are empty. */
 export async function sweep(context: Context, pursuits: Pursuit[]): Promise<TreeReport[]> {
   const pace = createPacer();
+  const asked = new Set<Pursuit>();
   let pending = pursuits;
   let table: ProcessTable | undefined;
 
@@ -22,32 +23,40 @@ export async function sweep(context: Context, pursuits: Pursuit[]): Promise<Tree
     table = evidence instanceof Error ? undefined : evidence.table;
     pending = pending.filter((pursuit) => pursuit.isPending);
   }
-  async function signalAll(signal: NodeJS.Signals, reason?: string): Promise<void> {
-    for (const pursuit of pending) {
+  async function signalAll(
+    trees: Pursuit[],
+    signal: NodeJS.Signals,
+    reason?: string,
+  ): Promise<void> {
+    for (const pursuit of trees) {
       await pursuit.signal(signal, reason ?? pursuit.verdict.reason);
       await pace();
     }
   }
+  /** Each tree is asked once, as soon as it is verified, which may take more than one look. */
+  async function lookAndAsk(): Promise<void> {
+    await lookAgain();
+    const fresh = pending.filter((tree) => tree.verdict.answer === "ours" && !asked.has(tree));
+    for (const pursuit of fresh) asked.add(pursuit);
+    await Promise.all(fresh.map(recordAlive));
+    await signalAll(fresh, "SIGTERM");
+  }
 
   if (pursuits.length === 0) return [];
-  await lookAgain();
-  await Promise.all(pending.map(recordAlive));
-  await signalAll("SIGTERM");
+  await lookAndAsk();
 
   const graceEnd = performance.now() + context.settings.graceMs;
-  for (
-    let pause = SHORTEST_PAUSE_MS;
-    pending.length > 0 && performance.now() < graceEnd;
-    pause *= 2
-  ) {
-    await setTimeout(Math.max(0, Math.min(pause, LONGEST_PAUSE_MS, graceEnd - performance.now())));
-    await lookAgain();
+  let pause = SHORTEST_PAUSE_MS;
+  while (pending.length > 0 && performance.now() < graceEnd) {
+    await setTimeout(Math.max(0, Math.min(pause, graceEnd - performance.now())));
+    pause = Math.min(pause * 2, LONGEST_PAUSE_MS);
+    await lookAndAsk();
   }
 
   const killEnd = performance.now() + KILL_LIMIT_MS;
   for (let round = 0; pending.length > 0; round++) {
     if (round >= FEWEST_KILL_ROUNDS && performance.now() > killEnd) break;
-    await signalAll("SIGKILL", "it outlasted the grace period");
+    await signalAll(pending, "SIGKILL", "it outlasted the grace period");
     await setTimeout(SHORTEST_PAUSE_MS);
     await lookAgain();
   }

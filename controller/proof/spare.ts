@@ -52,7 +52,10 @@ function otherHosts(trail: Trail, members: LiveProcess[], evidence: Evidence): L
   const stored = new Set(otherLeases(trail, evidence).map(({ host }) => host && table.find(host)));
   const isHost = (member: LiveProcess): boolean =>
     stored.has(member) || table.childrenOf(member).some((child) => isOtherWrapper(child, trail));
-  return members.filter((member) => member.pid !== trail.adapterPid && isHost(member));
+  // An adapter may host sessions of its own. Only as the root's child is it known by its pid.
+  const isAdapter = ({ pid, parentPid }: LiveProcess): boolean =>
+    pid === trail.adapterPid && parentPid === trail.root?.pid;
+  return members.filter((member) => !isAdapter(member) && isHost(member));
 }
 
 function otherLeases({ leaseId }: Trail, { leases, realm }: Evidence): AcpxProcessLease[] {

@@ -31,7 +31,7 @@ export function traceTree(trail: Trail, evidence: Evidence): Verdict {
     return { answer: "ours", reason, members: table.childrenFirst(tree), spared };
   }
   if (spared.some(({ process }) => process === trail.root || process.pid === trail.adapterPid)) {
-    return { ...unknown("its tree is running this very command"), spared };
+    return { ...unknown("its root or its adapter has to be spared"), spared };
   }
   if (!table.settled) return unknown("processes came and went too fast to be sure");
   return { ...gone("none of its processes is left"), spared };

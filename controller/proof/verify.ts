@@ -23,8 +23,9 @@ export function verifyLease(
     return unknown("its wrapper path is outside the wrapper root");
   }
   const place = placeOf(lease, evidence.realm);
-  if (place === "elsewhere")
+  if (place === "elsewhere") {
     return unknown("it is from another machine, pid namespace or back end");
+  }
   if (place === "earlier boot") return gone("the machine has restarted since");
 
   const root = findRoot(lease, evidence);
@@ -38,12 +39,13 @@ export function hostIsAlive(lease: AcpxProcessLease, evidence: Evidence): boolea
   if (!lease.host || placeOf(lease, evidence.realm) !== "here") return false;
   if (evidence.table.find(lease.host)) return true;
   // `/proc` can hide a host, but the root of a dead one would have had a new parent by now.
-  return (
-    !evidence.table.at(lease.host.pid) && findRoot(lease, evidence)?.parentPid === lease.host.pid
-  );
+  // Windows, which has no groups, gives it none.
+  const root = findRoot(lease, evidence);
+  const isHidden = root?.parentPid === lease.host.pid && !evidence.table.at(lease.host.pid);
+  return isHidden && root.groupId !== undefined;
 }
 
-export function isInside(folder: string, path: string): boolean {
+function isInside(folder: string, path: string): boolean {
   const route = relative(folder, path);
   return route !== "" && !isAbsolute(route) && route.split(sep)[0] !== "..";
 }
