@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { mkdirSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { test } from "node:test";
 import { wrapperBinaryPath as WRAPPER } from "acpx-lifecycle";
@@ -7,8 +7,8 @@ import { openGateway } from "./gateway.ts";
 import { AGENT, assertAllDie, openScene } from "./scene.ts";
 
 const IS_WINE = "WINEPREFIX" in process.env;
-/** Wine's cmd.exe takes a percent sign for a variable if a colon or another one follows it. */
-const ARGUMENTS = ["plain", "a&b", "two words", "x|y<z>", "C:\\a folder\\", "é", "", "100%"];
+const ARGUMENTS = ["plain", "a&b", "two words", "x|y<z>", "C:\\a folder\\", "é", ""];
+const PERCENT_SIGNS = ["100%", "%OS%", "%OS:n=x%"];
 
 /** Like the shims that npm installs, in a folder with a space. */
 function writeShim(scene, name) {
@@ -74,15 +74,38 @@ test("with the wrapper alone, a .cmd is found by name and starts unchanged, with
 });
 
 test(
-  "with the wrapper alone, an argument that names a variable is not expanded",
+  "percent signs reach a .cmd adapter unexpanded",
   { skip: IS_WINE && "Wine's cmd.exe expands a batch file's arguments a second time" },
   async (t) => {
     const scene = await openScene(t, "alone");
-    const args = ["%OS%", "%OS:n=x%"];
-    scene.start([WRAPPER, "--", writeShim(scene, "agent"), ...args]);
+    const shim = writeShim(scene, "agent");
+    scene.start([WRAPPER, "--", shim, ...PERCENT_SIGNS]);
+    assert.deepEqual((await scene.meet("adapter")).args, PERCENT_SIGNS);
+
+    // ACPX does not escape the colon, so a substitution is beyond it.
+    const args = PERCENT_SIGNS.slice(0, 2);
+    await (await openGateway(scene, { agents: { fixture: [shim, ...args] } })).open();
     assert.deepEqual((await scene.meet("adapter")).args, args);
   },
 );
+
+test("the line that ACPX escaped reaches cmd.exe character for character", async (t) => {
+  const scene = await openScene(t);
+  const recorder = import.meta.resolve("./fixtures/recorder.mjs");
+  let escaped;
+  const { open } = await openGateway(scene, {
+    cwd: scene.folder,
+    agents: { fixture: [writeShim(scene, "agent"), ...ARGUMENTS, ...PERCENT_SIGNS, 'say "hi"'] },
+    agentProcessEnv: { ComSpec: process.execPath, NODE_OPTIONS: `--import=${recorder}` },
+    processLifecycle: { onBeforeSpawn: ({ args }) => void (escaped = args.join(" ")) },
+  });
+  await assert.rejects(open());
+  assert.match(escaped, /^\/d \/s \/c ".*my\^ tools.*a\^&b.*100\^%/);
+  assert.equal(
+    readFileSync(join(scene.folder, "line.txt"), "utf8").slice(-escaped.length),
+    escaped,
+  );
+});
 
 test("twin: without the wrapper, the same .cmd opens a window", async (t) => {
   const scene = await openScene(t, "alone");
