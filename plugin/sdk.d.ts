@@ -1,0 +1,7 @@
+/** The Gateway supplies this module, and publishes no types for it. */
+declare module "openclaw/plugin-sdk/acp-runtime-backend" {
+  export function registerAcpRuntimeBackend(backend: { id: string; runtime: object }): void;
+  export function unregisterAcpRuntimeBackend(id: string): void;
+  export function getAcpRuntimeBackend(id: string): { runtime: object } | null;
+  export function tryDispatchAcpReplyHook(...args: unknown[]): Promise<unknown>;
+}

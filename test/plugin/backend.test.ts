@@ -1,0 +1,83 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { setTimeout } from "node:timers/promises";
+import { createLifecycleController } from "../../controller/index.ts";
+import { createBackend } from "../../plugin/backend.ts";
+import { createScene } from "../support/scene.ts";
+import { say, session, startTurn, statesOf } from "../support/sessions.ts";
+import { until } from "../support/wait.ts";
+
+async function setUp(t, { findRow = () => undefined, ...overrides } = {}) {
+  const scene = createScene(t);
+  const controller = await createLifecycleController(scene.options(overrides));
+  scene.defer(() => controller.shutdown());
+  const backend = createBackend(controller, { reaped: Promise.resolve(), warnings: [], findRow });
+  return { scene, controller, backend };
+}
+
+test("a session keeps its first owner, and its conversation, when the Gateway's row changes", async (t) => {
+  const row = { spawnedBy: "agent:main:first" };
+  const { controller, backend } = await setUp(t, { findRow: () => row });
+  await say(backend, await backend.ensureSession(session()), "one");
+
+  row.spawnedBy = "agent:main:second";
+  assert.equal(await say(backend, await backend.ensureSession(session()), "two"), "one;two;");
+  assert.equal((await controller.listSessions())[0].ownerSessionKey, "agent:main:first");
+});
+
+test("a model that the agent lacks is dropped if it was inherited, and refused if it was chosen", async (t) => {
+  const { controller, backend } = await setUp(t);
+  const chosen = session("agent:main:acp:chosen", { model: "large", modelExplicit: true });
+  await assert.rejects(backend.ensureSession(chosen), /"large"/);
+  assert.ok(!statesOf(await controller.listLeases()).includes("open"));
+
+  const handle = await backend.ensureSession(
+    session("agent:main:acp:inherited", { model: "large" }),
+  );
+  assert.deepEqual(handle.appliedModel, { kind: "dropped" });
+  assert.equal(await say(backend, handle, "one"), "one;");
+});
+
+test("resuming by the agent's own id for the session continues the conversation", async (t) => {
+  const { backend } = await setUp(t);
+  const handle = await backend.ensureSession(session());
+  await say(backend, handle, "one");
+
+  const resume = {
+    resumeSessionId: "inner",
+    persistedHandle: { ...handle, agentSessionId: "inner" },
+  };
+  assert.equal(
+    await say(backend, await backend.ensureSession(session(undefined, resume)), "two"),
+    "one;two;",
+  );
+});
+
+test("prepareFreshSession stops the tree and forgets the conversation, with or without a handle", async (t) => {
+  const { scene, backend } = await setUp(t);
+  const { sessionKey } = session();
+  await backend.prepareFreshSession({ sessionKey });
+
+  for (const hasHandle of [true, false, true]) {
+    const handle = await backend.ensureSession(session());
+    assert.equal(await say(backend, handle, "one"), "one;");
+    await backend.prepareFreshSession({
+      sessionKey,
+      persistedHandle: hasHandle ? handle : undefined,
+    });
+    assert.deepEqual(await scene.survivors(), []);
+  }
+});
+
+test("a turn may outlast the timeout for start-up and controls", async (t) => {
+  const timeoutMs = 8000;
+  const { scene, backend } = await setUp(t, { timeoutMs });
+  const handle = await backend.ensureSession(session());
+  const turn = startTurn(backend, handle, "hang");
+  await until("the turn hangs", () => scene.agentLog().includes("hanging"));
+
+  // Only the passing of the limit itself can show that nothing happens then.
+  await setTimeout(timeoutMs + 500);
+  await backend.cancel({ handle });
+  assert.equal((await turn.result).status, "cancelled");
+});

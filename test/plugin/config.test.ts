@@ -1,0 +1,90 @@
+import assert from "node:assert/strict";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { test } from "node:test";
+import { configSchema, readConfig } from "../../plugin/config.ts";
+import { inPackage } from "../support/paths.ts";
+import { createScene } from "../support/scene.ts";
+
+const GATEWAY = { stateDir: resolve("gateway"), workspaceDir: resolve("workspace"), config: {} };
+const optionsOf = (config, gateway) => readConfig(config, { ...GATEWAY, ...gateway }).options;
+
+test("with no config, the defaults are the official plugin's, and both of its places are read", () => {
+  const { options, warnings } = readConfig(undefined, GATEWAY);
+  assert.deepEqual(warnings, []);
+  assert.deepEqual(options, {
+    ...options,
+    cwd: GATEWAY.workspaceDir,
+    stateDir: join(GATEWAY.stateDir, "acpx"),
+    olderStateDirs: [join(GATEWAY.workspaceDir, "state")],
+    permissionMode: "approve-reads",
+    nonInteractivePermissions: "fail",
+    timeoutMs: 120_000,
+  });
+});
+
+test("a configured stateDir is the only one, and older releases' files are still the Gateway's", () => {
+  const { stateDir, olderStateDirs, gatewayStateDir } = optionsOf({ stateDir: "mine" });
+  assert.deepEqual(
+    [stateDir, olderStateDirs, gatewayStateDir],
+    [resolve("mine"), [], GATEWAY.stateDir],
+  );
+});
+
+test("the probe agent is the configured one, or else the first allowed", () => {
+  const gateway = { config: { acp: { allowedAgents: ["gemini", "codex"] } } };
+  assert.equal(optionsOf({}, gateway).probeAgent, "gemini");
+  assert.equal(optionsOf({ probeAgent: "claude" }, gateway).probeAgent, "claude");
+});
+
+test("a command line is split, while an existing path and every argument stay as they are", (t) => {
+  const path = join(createScene(t).folder, "my agent");
+  writeFileSync(path, "");
+  const args = ["", "a b", `"$(x)" 'y' \\`];
+  const agents = { line: { command: `npx -y "some agent"`, args }, path: { command: path, args } };
+  assert.deepEqual(optionsOf({ agents }).agents, {
+    line: ["npx", "-y", "some agent", ...args],
+    path: [path, ...args],
+  });
+});
+
+test("MCP servers take ACP's shape", () => {
+  const { mcpServers } = optionsOf({ mcpServers: { docs: { command: "serve", env: { A: "1" } } } });
+  assert.deepEqual(mcpServers, [
+    { name: "docs", command: "serve", args: [], env: [{ name: "A", value: "1" }] },
+  ]);
+});
+
+for (const { key, on, off } of [
+  { key: "pluginToolsMcpBridge", on: true, off: false },
+  { key: "openClawToolsMcpBridge", on: true, off: false },
+  { key: "nativeAgents", on: { copilot: true }, off: { copilot: false } },
+  { key: "piSessionCatalog", on: {}, off: { enabled: false } },
+]) {
+  test(`${key} gets a warning unless it is off`, () => {
+    assert.match(
+      readConfig({ [key]: on }, GATEWAY).warnings.join(),
+      new RegExp(`^"${key}" has no effect`),
+    );
+    assert.deepEqual(readConfig({ [key]: off }, GATEWAY).warnings, []);
+  });
+}
+
+test("a bad key or value is named", () => {
+  assert.throws(() => optionsOf({ graceMS: 1 }), /graceMS/);
+  assert.throws(() => optionsOf({ graceMs: -1 }), /graceMs/);
+  assert.throws(() => optionsOf({ agents: { mine: { command: " " } } }), /agents\.mine\.command/);
+});
+
+test("grace periods that would outlast the Gateway's limit on stop are refused", () => {
+  assert.throws(
+    () => optionsOf({ graceMs: 1501 }),
+    /eofGraceMs \(1500\) plus graceMs \(1501\).*3000/,
+  );
+  assert.equal(optionsOf({ graceMs: 3000, eofGraceMs: 0 }).graceMs, 3000);
+});
+
+test("the manifest offers exactly the keys that are read", () => {
+  const manifest = JSON.parse(readFileSync(inPackage("openclaw.plugin.json"), "utf8"));
+  assert.deepEqual(Object.keys(manifest.configSchema.properties), Object.keys(configSchema.shape));
+});

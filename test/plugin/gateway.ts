@@ -1,0 +1,126 @@
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import { once } from "node:events";
+import { mkdirSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { execa } from "execa";
+import { until } from "../support/wait.ts";
+import { connect, PATIENCE_MS } from "./client.ts";
+
+export const MAIN = "agent:main:main";
+
+const SWITCHES =
+  `NO_AUTO_UPDATE DISABLE_BONJOUR NO_RESPAWN DISABLE_BUNDLED_PLUGINS SKIP_CHANNELS SKIP_CRON
+  SKIP_GMAIL_WATCHER SKIP_CANVAS_HOST SKIP_BROWSER_CONTROL_SERVER SKIP_STARTUP_MODEL_PREWARM`.split(
+    /\s+/,
+  );
+/** `sessions_spawn` refuses an ACP child to a caller that lacks the others. */
+const TOOLS = "sessions_spawn apply_patch exec fs_delete fs_move fs_write shell spawn".split(" ");
+
+/** A real OpenClaw with no model, and a home, an environment and an empty npm cache of its own. */
+export function createGateway({ openClaw, home, port }) {
+  const [stateDir, workspace, token] = [
+    join(home, ".openclaw"),
+    join(home, "workspace"),
+    randomUUID(),
+  ];
+  for (const folder of [stateDir, workspace, join(home, "tmp")])
+    mkdirSync(folder, { recursive: true });
+  writeFileSync(
+    join(stateDir, "openclaw.json"),
+    JSON.stringify(configOf({ home, port, token, workspace })),
+  );
+
+  const launcher = join(openClaw, "openclaw.mjs");
+  const env = {
+    HOME: home,
+    TMPDIR: join(home, "tmp"),
+    PATH: `${dirname(process.execPath)}:${process.env.PATH}`,
+    OPENCLAW_STATE_DIR: stateDir,
+    OPENCLAW_CONFIG_PATH: join(stateDir, "openclaw.json"),
+    DO_NOT_TRACK: "1",
+    npm_config_offline: "true",
+    ...Object.fromEntries(SWITCHES.map((name) => [`OPENCLAW_${name}`, "1"])),
+  };
+  let child, exited;
+
+  const gateway = {
+    stateDir,
+    workspace,
+    log: "",
+    client: undefined,
+    connect: (scopes) => connect({ port, token }, scopes),
+    cli: (...args) =>
+      execa(process.execPath, [launcher, ...args], {
+        env,
+        extendEnv: false,
+        cwd: home,
+        stdin: "ignore",
+      }),
+
+    async start() {
+      child = spawn(process.execPath, [launcher, "gateway", "run"], {
+        env,
+        cwd: home,
+        stdio: ["ignore", "pipe", "pipe"],
+      });
+      exited = once(child, "exit");
+      for (const stream of [child.stdout, child.stderr])
+        stream.on("data", (text) => (gateway.log += text));
+      const isReady = async () => {
+        assert.equal(child.exitCode, null, `the Gateway exited:\n${gateway.log}`);
+        return (await fetch(`http://127.0.0.1:${port}/readyz`).catch(() => undefined))?.ok;
+      };
+      await until("the Gateway is ready", isReady, PATIENCE_MS);
+      gateway.client = await gateway.connect();
+    },
+    async stop(signal) {
+      gateway.client?.close();
+      child?.kill(signal);
+      await exited;
+    },
+
+    command: async (text) => (await gateway.client.send(MAIN, text)).text,
+    async say(key, message) {
+      const { state, text } = await gateway.client.send(key, message);
+      assert.equal(state, "final", text);
+      return text;
+    },
+    async spawn() {
+      const answer = await gateway.command("/acp spawn mock --mode persistent --thread off");
+      return answer.match(/agent:mock:acp:[\w-]+/)?.[0] ?? assert.fail(answer);
+    },
+    async leasesOf(key) {
+      const { leases } = await gateway.client.call("acpx-lifecycle.leases");
+      return leases.filter(({ sessionKey }) => sessionKey === key);
+    },
+  };
+  return gateway;
+}
+
+function configOf({ home, port, token, workspace }) {
+  return {
+    gateway: {
+      mode: "local",
+      bind: "loopback",
+      port,
+      auth: { mode: "token", token },
+      controlUi: { enabled: false },
+      tools: { allow: TOOLS },
+    },
+    logging: { file: join(home, "gateway.log") },
+    update: { checkOnStart: false },
+    telemetry: { enabled: false },
+    discovery: { mdns: { mode: "off" } },
+    models: { catalogRefresh: { enabled: false } },
+    agents: {
+      ownership: "explicit",
+      entries: { main: {}, mock: {} },
+      defaults: { workspace, heartbeat: { every: "0m" } },
+    },
+    // Or OpenClaw tries to download the official plugin, at the first command.
+    plugins: { entries: { acpx: { enabled: false } } },
+    acp: { enabled: true, backend: "acpx", defaultAgent: "mock", allowedAgents: ["mock"] },
+  };
+}
