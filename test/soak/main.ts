@@ -65,4 +65,4 @@ await withScene(async (scene) => {
   // A record, an owner and a discarded conversation for each session, the leases, and a few more.
   assert.ok(files <= sessions * 3 + MAX_FINISHED * 1.5 + 20, "the state directory grew");
 });
-console.log("soak: 1 passed, 0 failed");
+console.log("The soak passed.");
