@@ -9,8 +9,8 @@ const MAY_IMPORT = {
   platform: [],
   wrapper: ["platform/"],
   controller: ["platform/", "visibility/", "wrapper/protocol"],
-  cli: ["controller/"],
-  plugin: ["controller/"],
+  cli: ["controller/", "platform/errors", "platform/node-version"],
+  plugin: ["controller/", "platform/errors"],
 };
 
 const FOLDERS = [...Object.keys(MAY_IMPORT), "build", "test"].join("|");

@@ -1,4 +1,5 @@
 import type { LifecycleController } from "../controller/index.ts";
+import { errorMessage } from "../platform/errors.ts";
 import type { PluginApi } from "./host.ts";
 
 /** The answers cover every session, past the Gateway's own visibility rules, and name host paths. */
@@ -14,8 +15,7 @@ export function registerMethods(api: PluginApi, getController: () => LifecycleCo
           const { gatewayInstanceId } = controller;
           respond(true, { gatewayInstanceId, [name]: await list(controller) });
         } catch (error) {
-          const message = error instanceof Error ? error.message : String(error);
-          respond(false, undefined, { code: "UNAVAILABLE", message });
+          respond(false, undefined, { code: "UNAVAILABLE", message: errorMessage(error) });
         }
       },
       { scope: SCOPE },

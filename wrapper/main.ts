@@ -2,6 +2,7 @@ import { setTimeout } from "node:timers/promises";
 import { errorMessage } from "../platform/errors.ts";
 import { exitWith } from "../platform/exit.ts";
 import { loadPlatform } from "../platform/index.ts";
+import { assertSupportedNode } from "../platform/node-version.ts";
 import type { ExitStatus } from "../platform/types.ts";
 import { sendHandshake, startAdapter } from "./adapter.ts";
 import { HELP, parseArguments, USAGE } from "./arguments.ts";
@@ -16,6 +17,7 @@ declare const PACKAGE_VERSION: string;
 const FAILED: ExitStatus = { code: 125 };
 
 async function supervise(settings: WrapperSettings): Promise<ExitStatus> {
+  assertSupportedNode();
   const endings = listenForEndings();
   const platform = await loadPlatform();
   if (platform.fallbackReason) warn(`using process groups only: ${platform.fallbackReason}`);
