@@ -1,6 +1,6 @@
 import { errorCode } from "../errors.ts";
 import { isEarlier } from "../table.ts";
-import type { Command, Container, ExitStatus } from "../types.ts";
+import type { Command, Container, ExitStatus, LiveProcess } from "../types.ts";
 import type { LinuxCalls } from "./calls.ts";
 import { listProcesses } from "./list.ts";
 import { readStat, withDetails } from "./proc.ts";
@@ -23,12 +23,24 @@ export function contain(calls: LinuxCalls, command: Command, mark: string | unde
     }
   }
 
+  // After `helper & exec acpx-wrapper`, this process has children that the adapter never started,
+  // and will adopt their orphans too. Only a mark tells those from the adapter's.
+  const hasStrangers = calls.reapChild() !== "childless";
+  if (hasStrangers) mark ??= process.hrtime.bigint().toString();
+
   calls.becomeSubreaper();
   if (mark !== undefined) calls.setMark(mark);
   process.on("SIGCHLD", reap);
   const adapterPid = spawn(calls, command);
   const adapterBirth = readStat(adapterPid)?.process.birth ?? "0";
   calls.onExit(adapterPid, reap);
+
+  function isAdapters(child: LiveProcess, ownSession: number | undefined): boolean {
+    if (child.sessionId === adapterPid) return true;
+    // Inside another wrapper's tree, the strangers have that lease's mark too.
+    if (child.sessionId === ownSession || isEarlier(child.birth, adapterBirth)) return false;
+    return withDetails(child)?.details?.mark === mark;
+  }
 
   return {
     adapterPid,
@@ -38,10 +50,9 @@ export function contain(calls: LinuxCalls, command: Command, mark: string | unde
     async list() {
       const table = await listProcesses();
       const ownSession = table.at(process.pid)?.sessionId;
-      // After `helper & exec acpx-wrapper`, this process has children that the adapter never started.
       const children = table.all.filter(
-        ({ parentPid, sessionId, birth }) =>
-          parentPid === process.pid && sessionId !== ownSession && !isEarlier(birth, adapterBirth),
+        (child) =>
+          child.parentPid === process.pid && (!hasStrangers || isAdapters(child, ownSession)),
       );
       const members = [...table.withDescendants(children)].map((member) =>
         member.groupId === adapterPid ? member : (withDetails(member) ?? member),

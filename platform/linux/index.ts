@@ -31,7 +31,11 @@ export function createLinuxPlatform(): Platform {
       // A parent outside this pid namespace has no pid here, and cannot be watched.
       if (parentPid === 0) return true;
       const watching = calls.onExit(parentPid, onDeath);
-      return watching && process.ppid === parentPid && !posix.wasOrphaned();
+      return (
+        watching &&
+        process.ppid === parentPid &&
+        (expectedPid !== undefined || !posix.wasOrphaned())
+      );
     },
     contain(command, mark) {
       posix.leaveParentGroup();

@@ -30,7 +30,7 @@ export function createPortablePlatform(options: PsOptions = {}): Platform {
         clearInterval(timer);
         onDeath();
       }, PARENT_POLL_MS);
-      return process.ppid === parentPid && !posix?.wasOrphaned();
+      return process.ppid === parentPid && (expectedPid !== undefined || !posix?.wasOrphaned());
     },
     contain(command) {
       posix?.leaveParentGroup();

@@ -133,6 +133,33 @@ for (const { backEnd, env } of BACK_ENDS) {
       assert.ok(await isRunning(inherited));
     });
 
+    test("nor is a daemon that such a child starts later", async (t) => {
+      const scene = createScene(t);
+      const go = join(scene.folder, "go");
+      const helper = `until [ -e "$GO" ]; do sleep 0.05; done; "$@"`;
+      const script = `wrapper=$0; (${helper}) >/dev/null 2>&1 & exec "$wrapper" --grace-ms 50 -- cat`;
+      const shell = execa("sh", ["-c", script, WRAPPER, ...scene.shape("daemon")], {
+        env: { ...env, GO: go },
+      });
+      await once(shell.stdout, "data");
+      writeFileSync(go, "");
+      const daemon = await scene.grown();
+      shell.stdin.end();
+      await shell;
+      assert.ok(await isRunning(daemon));
+    });
+
+    test("beside such a child, the adapter's own daemon still ends", async (t) => {
+      const scene = createScene(t);
+      const script = 'wrapper=$0; sleep 5 >/dev/null 2>&1 & exec "$wrapper" --grace-ms 50 -- "$@"';
+      const adapter = ["sh", "-c", '"$@" >/dev/null 2>&1; cat', "sh", ...scene.shape("daemon")];
+      const shell = execa("sh", ["-c", script, WRAPPER, ...adapter], { env });
+      await scene.grown();
+      shell.stdin.end();
+      await shell;
+      assert.deepEqual(await scene.survivors(), []);
+    });
+
     test("a wrapper nested in a session ends only its own tree", async (t) => {
       const scene = createScene(t);
       const lease = { OPENCLAW_ACPX_LEASE_ID: "L", OPENCLAW_GATEWAY_INSTANCE_ID: "G" };
