@@ -1,5 +1,6 @@
 /** A host for one of the doctor's drills: it grows a stubborn tree, and ends it in one way. */
 import { writeSync } from "node:fs";
+import { sendMessage } from "../controller/acpx/conversation.ts";
 import { createLifecycleController } from "../controller/index.ts";
 import { killRoot } from "../controller/drill.ts";
 import { EXAMPLE_AGENT } from "./run.ts";
@@ -20,17 +21,9 @@ const handle = await controller.ensureSession({
   agent: "example",
   mode: "persistent",
 });
-let reply = "";
-for await (const event of controller.runtime.runTurn({
-  handle,
-  text: "",
-  mode: "prompt",
-  requestId: "drill",
-})) {
-  if (event.type === "text_delta") reply += event.text;
-}
+const reply = await sendMessage(controller.runtime, handle, "");
 const lease = (await controller.findSession(handle.sessionKey))?.lease;
-const helperPid = Number(/pid (\d+)/.exec(reply)?.[1]);
+const helperPid = Number(/pid (\d+)/.exec(reply.text)?.[1]);
 if (!lease || !helperPid) throw new Error("the example agent did not start its helper");
 const pids = [lease.rootPid, lease.adapterPid, helperPid];
 writeSync(1, JSON.stringify({ containment: controller.containment, pids }));

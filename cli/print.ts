@@ -35,4 +35,5 @@ export function warn(message: string): void {
 
 export function warnOfProblem(event: LifecycleEvent): void {
   if (event.type === "problem") warn(event.reason);
+  if (event.type === "archived") warn(`The old record is kept in ${event.path}: ${event.reason}.`);
 }

@@ -1,11 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { fileURLToPath } from "node:url";
+import { sendMessage } from "../controller/acpx/conversation.ts";
 import {
   createLifecycleController,
   inspectState,
-  type AcpRuntimeHandle,
-  type AcpRuntimeTurnResult,
-  type LifecycleController,
+  type AcpSessionRow,
 } from "../controller/index.ts";
 import { drawLeaseId, drawReport, drawTree } from "./draw.ts";
 import { EXIT, UsageError } from "./exit.ts";
@@ -13,8 +12,6 @@ import { inert, paint, print, printJson, warn, warnOfProblem } from "./print.ts"
 import { findStateDir, type CommonOptions } from "./state-dir.ts";
 
 export type RunOptions = CommonOptions & { agent?: string; session?: string; prompt: string };
-
-type Turn = { reply: string; result: AcpRuntimeTurnResult };
 
 export const EXAMPLE_AGENT = [
   process.execPath,
@@ -35,13 +32,24 @@ export async function run(adapter: string[], options: RunOptions): Promise<numbe
   const interrupts = listenForInterrupts();
   try {
     await controller.reapStartupOrphans();
-    const opening = controller.ensureSession({ sessionKey, agent, mode: "persistent" });
+    const row =
+      options.session === undefined ? undefined : await controller.findSession(sessionKey);
+    if (row) assertResumable(row, agent === "example");
+    const opening = controller.ensureSession({
+      sessionKey,
+      agent,
+      mode: "persistent",
+      cwd: row?.cwd,
+    });
     const handle = await Promise.race([opening, interrupts.first]);
     if (!handle) return EXIT.interrupted;
 
     say(`${paint("bold", inert(sessionKey))}  agent ${inert(agent)}`, "");
     void interrupts.first.then(() => controller.cancelTurn(handle)).catch(() => undefined);
-    const turn = await Promise.race([streamTurn(controller, handle, options), interrupts.second]);
+    const replying = sendMessage(controller.runtime, handle, options.prompt, (text) => {
+      if (!options.json) process.stdout.write(inert(text, "\n\t"));
+    });
+    const turn = await Promise.race([replying, interrupts.second]);
     if (turn?.result.status === "failed") warn(turn.result.error.message);
     say("", ...(turn?.result.status === "cancelled" ? ["The turn was cancelled."] : []), "");
 
@@ -57,7 +65,8 @@ export async function run(adapter: string[], options: RunOptions): Promise<numbe
       say(`${drawLeaseId(tree.leaseId)} is ${state}`, ...drawReport(tree));
     }
 
-    if (options.json) printJson({ sessionKey, ...turn, live, trees });
+    if (options.json)
+      printJson({ sessionKey, reply: turn?.text, result: turn?.result, live, trees });
     if (!turn || turn.result.status === "cancelled") return EXIT.interrupted;
     if (turn.result.status === "failed") return EXIT.failed;
     return trees.some(({ outcome }) => outcome === "incomplete") ? EXIT.attention : EXIT.ok;
@@ -66,24 +75,21 @@ export async function run(adapter: string[], options: RunOptions): Promise<numbe
   }
 }
 
-async function streamTurn(
-  { runtime }: LifecycleController,
-  handle: AcpRuntimeHandle,
-  options: RunOptions,
-): Promise<Turn> {
-  const turn = runtime.startTurn({
-    handle,
-    text: options.prompt,
-    mode: "prompt",
-    requestId: randomUUID(),
-  });
-  let reply = "";
-  for await (const event of turn.events) {
-    if (event.type !== "text_delta" || event.stream === "thought") continue;
-    reply += event.text;
-    if (!options.json) process.stdout.write(inert(event.text, "\n\t"));
+/** Refuses a session that a live host is running, or whose conversation the example would replace. */
+function assertResumable(
+  { key, lease, agent, messageCount }: AcpSessionRow,
+  isExample: boolean,
+): void {
+  if (lease) {
+    throw new Error(
+      `Session "${key}" is in use; "acpx-lifecycle ps" shows it. Close it there, or choose another key.`,
+    );
   }
-  return { reply, result: await turn.result };
+  if (isExample && agent !== "example" && messageCount > 0) {
+    throw new UsageError(
+      `Session "${key}" is another agent's. Name that with --agent or after "--", or choose another key.`,
+    );
+  }
 }
 
 /** Any other death of this process is left to the wrapper, which is watching for it. */

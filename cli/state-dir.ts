@@ -1,12 +1,16 @@
 import { existsSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
+import { UsageError } from "./exit.ts";
 
 export type CommonOptions = { stateDir?: string; json?: boolean };
 
 /** Takes the controller's state directory, or that of the Gateway around it. */
 export function findStateDir({ stateDir }: CommonOptions): string {
   if (stateDir === undefined) return resolve(gatewayStateDir(), "acpx");
+  if (statSync(stateDir, { throwIfNoEntry: false })?.isDirectory() === false) {
+    throw new UsageError(`--state-dir expects a folder, but ${stateDir} is a file.`);
+  }
   const inner = resolve(stateDir, "acpx");
   const isOuter =
     statSync(inner, { throwIfNoEntry: false })?.isDirectory() &&

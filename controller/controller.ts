@@ -1,6 +1,7 @@
 import { loadPlatform } from "../platform/index.ts";
 import type { Platform } from "../platform/types.ts";
 import { checkAcpxOptions, Engine } from "./acpx/engine.ts";
+import { checkHandle } from "./acpx/handles.ts";
 import { exposeRuntime } from "./acpx/runtime.ts";
 import type { AcpRuntimeHandle } from "./acpx/types.ts";
 import type { ControllerOptions, LifecycleController } from "./api.ts";
@@ -13,7 +14,7 @@ import { claimLegacyTrees, inheritInstanceId } from "./legacy/index.ts";
 import { readSettings, type Settings } from "./options.ts";
 import { verifyOwnedTree } from "./proof/owned-tree.ts";
 import { closeSession, type CloseIntent, type CloseSessionInput } from "./sessions/close.ts";
-import { openSession, runDoctor, type EnsureSessionInput } from "./sessions/open.ts";
+import { openSession, runDoctor, sessionKeyOf, type EnsureSessionInput } from "./sessions/open.ts";
 import { createOperations } from "./sessions/operations.ts";
 import { findRow, listRows } from "./sessions/rows.ts";
 import { makePrivateFolder, unwritable } from "./state/files.ts";
@@ -36,27 +37,22 @@ export async function createLifecycleController(
   let shuttingDown: Promise<void> | undefined;
 
   async function ensure(input: EnsureSessionInput): Promise<AcpRuntimeHandle> {
-    return sessions.run(input.sessionKey.trim(), () => openSession(services, input));
+    return sessions.run(sessionKeyOf(input), () => openSession(services, input));
   }
 
   async function close(input: CloseSessionInput, intent?: CloseIntent): Promise<CleanupReport> {
+    const { sessionKey } = checkHandle(input.handle);
     intent ??= input.discardPersistentState ? "discard" : "release";
     // By now the session may be a successor's, and this controller's trees are stopped anyway.
     if (shuttingDown) return shuttingDown.then(() => ({ trees: [] }));
-    return sessions.run(input.handle.sessionKey.trim(), () =>
-      closeSession(services, input, intent),
-    );
+    return sessions.run(sessionKey.trim(), () => closeSession(services, input, intent));
   }
 
   async function stopEverything(): Promise<void> {
     await launches.shutDown();
-    try {
-      await engine.acpx.shutdown();
-    } finally {
-      // A launch may have been past the point of refusal.
-      await launches.shutDown();
-      await housekeeper.stop();
-    }
+    // A close that has begun still needs ACPX, to store its result.
+    await sessions.drained();
+    await engine.acpx.shutdown().finally(() => housekeeper.stop());
   }
   const shutdown = (): Promise<void> => (shuttingDown ??= stopEverything());
 
@@ -68,7 +64,7 @@ export async function createLifecycleController(
       wrapperPath: host.wrapper.path,
       whyNoBinary: host.wrapper.whyNoBinary,
     },
-    runtime: exposeRuntime(engine.acpx, {
+    runtime: exposeRuntime(engine, {
       ensureSession: ensure,
       close: (input) => close(input).then(() => undefined),
       prepareFreshSession: (input) => close(input, "reset").then(() => undefined),
@@ -76,7 +72,7 @@ export async function createLifecycleController(
       shutdown,
     }),
     ensureSession: ensure,
-    cancelTurn: (handle) => engine.acpx.cancel({ handle }),
+    cancelTurn: (handle) => engine.work.cancelTurn(handle),
     closeSession: (input) => close(input),
     async reapStartupOrphans({ dryRun = false } = {}) {
       const [leases, legacy] = [await launches.othersLeases(), await claimLegacyTrees(context)];

@@ -26,13 +26,10 @@ export type LifecycleEvent = Subject & { reason: string } & (
 
 export type Emit = (event: LifecycleEvent) => void;
 
-export function createEmitter(onEvent: Emit | undefined): Emit {
+/** A listener that throws or rejects must not interrupt a clean-up. */
+export function createEmitter(onEvent: ((event: LifecycleEvent) => unknown) | undefined): Emit {
   return (event) => {
-    try {
-      onEvent?.(event);
-    } catch {
-      // A faulty listener must not interrupt a clean-up.
-    }
+    new Promise((resolve) => resolve(onEvent?.(event))).catch(() => undefined);
   };
 }
 

@@ -30,6 +30,7 @@ export type LifecycleOptions = {
 };
 
 const DAY_MS = 24 * 60 * 60 * 1000;
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
 const text = z.string().min(1);
 const delay = z.int32().min(0);
 
@@ -52,7 +53,7 @@ const settingsSchema = z
     onEvent: z
       .custom<Emit>((value) => typeof value === "function", "Expected a function")
       .optional(),
-    timeoutMs: z.number().optional(),
+    timeoutMs: z.number().max(LONGEST_TIMER_MS).optional(),
   })
   .transform(({ timeoutMs = 0, startupTimeoutMs, ...settings }) => ({
     ...settings,

@@ -25,4 +25,8 @@ export class KeyedQueue {
     this.#tails.set(key, tail);
     return result;
   }
+
+  drained(): Promise<unknown> {
+    return Promise.all(this.#tails.values());
+  }
 }

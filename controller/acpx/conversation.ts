@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
-import type { AcpRuntimeTurnResult, AcpSessionRecord } from "acpx/runtime";
-import { handleOf, type Engine } from "./engine.ts";
-import type { RecordSummary } from "./records.ts";
+import type { AcpRuntimeHandle, AcpRuntimeTurnResult, AcpSessionRecord } from "acpx/runtime";
+import type { Engine } from "./engine.ts";
+import type { ControlledRuntime } from "./types.ts";
 
 export type HistoryMessage = { role: "user" | "agent"; text: string };
 export type Reply = { text: string; result: AcpRuntimeTurnResult };
@@ -12,17 +12,19 @@ export async function readHistory(engine: Engine, recordId: string): Promise<His
   return record?.messages.flatMap(toHistory) ?? [];
 }
 
+/** Runs one turn, and gathers what the agent says in it. */
 export async function sendMessage(
-  engine: Engine,
-  record: RecordSummary,
-  agent: string,
+  runtime: Pick<ControlledRuntime, "startTurn">,
+  handle: AcpRuntimeHandle,
   text: string,
+  onText?: (text: string) => void,
 ): Promise<Reply> {
-  const handle = handleOf(record, agent);
-  const turn = engine.acpx.startTurn({ handle, text, mode: "prompt", requestId: randomUUID() });
+  const turn = runtime.startTurn({ handle, text, mode: "prompt", requestId: randomUUID() });
   let reply = "";
   for await (const event of turn.events) {
-    if (event.type === "text_delta" && event.stream !== "thought") reply += event.text;
+    if (event.type !== "text_delta" || event.stream === "thought") continue;
+    reply += event.text;
+    onText?.(event.text);
   }
   return { text: reply, result: await turn.result };
 }

@@ -3,8 +3,6 @@ import { resolve } from "node:path";
 import {
   AcpxRuntime,
   createAgentRegistry,
-  decodeAcpxRuntimeHandleState,
-  encodeAcpxRuntimeHandleState,
   type AcpAgentRegistry,
   type AcpRuntimeEnsureInput,
   type AcpRuntimeHandle,
@@ -16,10 +14,10 @@ import type { State } from "../context.ts";
 import type { Launches } from "../launch/launches.ts";
 import { parseInput } from "../options.ts";
 import { createHooks } from "./hooks.ts";
-import type { RecordSummary } from "./records.ts";
 import { createSessionStore } from "./session-store.ts";
 import { isCommandOf, wordsOf, type AgentCommand } from "./stored-command.ts";
 import type { AcpxOptions } from "./types.ts";
+import { Work } from "./work.ts";
 
 const optionsSchema = z.object({
   agents: z
@@ -38,12 +36,15 @@ export function checkAcpxOptions(options: AcpxOptions): void {
 export class Engine {
   readonly acpx: AcpxRuntime;
   readonly store: AcpSessionStore;
+  readonly work: Work;
+  readonly #launches: Launches;
   readonly #cwd: string;
   readonly #agents: AcpAgentRegistry;
   /** ACPX's registry is not told which session it resolves an agent for. */
   readonly #storedCommand = new AsyncLocalStorage<AgentCommand | undefined>();
 
   constructor(state: State, launches: Launches, options: AcpxOptions) {
+    this.#launches = launches;
     this.#cwd = options.cwd ?? process.cwd();
     this.#agents = options.agentRegistry ?? createAgentRegistry({ overrides: options.agents });
     this.store = createSessionStore(state, launches);
@@ -60,14 +61,25 @@ export class Engine {
         list: () => this.#agents.list(),
       },
     });
+    this.work = new Work(this.acpx, launches);
   }
 
   /** ACPX resets a record whose command differs by a character, so it is shown the stored one. */
   async ensure(input: AcpRuntimeEnsureInput): Promise<AcpRuntimeHandle> {
     const record = input.mode === "persistent" && (await this.store.load(input.sessionKey.trim()));
-    const stored = record && this.#continues(record, input) ? commandOf(record) : undefined;
-    if (stored === undefined) return this.acpx.ensureSession(input);
-    return this.#storedCommand.run(stored, () => this.acpx.ensureSession(input));
+    if (record && this.#continues(record, input)) {
+      return this.#storedCommand.run(commandOf(record), () => this.acpx.ensureSession(input));
+    }
+    // ACPX would stop the old tree with no regard for the keep rule. A busy one it leaves alone.
+    if (record && this.work.isIdle(record.acpxRecordId)) {
+      const replaced = this.#launches.where(({ recordId }) => recordId === record.acpxRecordId);
+      await Promise.all(replaced.map((launch) => launch.stop("its session is being replaced")));
+    }
+    return this.acpx.ensureSession(input);
+  }
+
+  cwdOf(input: AcpRuntimeEnsureInput): string {
+    return resolve(input.cwd?.trim() || this.#cwd);
   }
 
   /** Only the program, since arguments can hold secrets. */
@@ -78,23 +90,11 @@ export class Engine {
   #continues(record: AcpSessionRecord, input: AcpRuntimeEnsureInput): boolean {
     return (
       record.acpx?.reset_on_next_ensure !== true &&
-      resolve(record.cwd) === resolve(input.cwd?.trim() || this.#cwd) &&
+      resolve(record.cwd) === this.cwdOf(input) &&
       (input.resumeSessionId || record.acpSessionId) === record.acpSessionId &&
       isCommandOf(commandOf(record), input.agent, this.#agents.resolve(input.agent))
     );
   }
-}
-
-export function recordIdOf(handle: AcpRuntimeHandle): string {
-  const state = decodeAcpxRuntimeHandleState(handle.runtimeSessionName);
-  return state?.acpxRecordId ?? handle.acpxRecordId ?? handle.sessionKey;
-}
-
-export function handleOf(record: RecordSummary, agent: string): AcpRuntimeHandle {
-  const { sessionKey, recordId: acpxRecordId, cwd, mode } = record;
-  const state = { name: sessionKey, agent, cwd, mode, acpxRecordId };
-  const runtimeSessionName = encodeAcpxRuntimeHandleState(state);
-  return { sessionKey, backend: "acpx", runtimeSessionName, cwd, acpxRecordId };
 }
 
 function commandOf(record: AcpSessionRecord): AgentCommand {

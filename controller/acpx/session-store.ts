@@ -31,16 +31,20 @@ export function createSessionStore(state: State, launches: Launches): AcpSession
     state.emit({ type: "archived", sessionKey: next.name, path, reason });
   }
 
-  async function linkToLease({ acpxRecordId: recordId, pid }: AcpSessionRecord): Promise<void> {
-    const [launch] = launches.where(
-      ({ lease, recordId, isRunning }) =>
-        recordId === undefined && isRunning && lease.rootPid === pid,
-    );
+  async function linkToLease({
+    acpxRecordId: recordId,
+    name,
+    pid,
+  }: AcpSessionRecord): Promise<void> {
+    const sessionKey = name ?? recordId;
     // A record keeps its pid after its process has gone, and another session's root may have it now.
-    if (!launch || !recordId.startsWith(launch.lease.sessionKey)) return;
-    launch.recordId = recordId;
-    const { sessionKey, leaseId } = launch.lease;
-    await state.owners.update({ sessionKey, recordId, leaseId });
+    const [launch] = launches.where(
+      ({ lease, hasSession, isRunning }) =>
+        !hasSession && isRunning && lease.rootPid === pid && lease.sessionKey === sessionKey,
+    );
+    if (!launch) return;
+    [launch.recordId, launch.hasSession] = [recordId, true];
+    await state.owners.update({ sessionKey, recordId, leaseId: launch.lease.leaseId });
   }
 
   return {

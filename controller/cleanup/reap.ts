@@ -26,7 +26,8 @@ export async function reap(
     return pursuits.map((pursuit) => pursuit.forecast());
   }
 
-  const reports = await sweep(context, pursuits);
+  await sweep(context, pursuits);
+  const reports = await Promise.all(pursuits.map((pursuit) => pursuit.conclude()));
   const unverifiable = orphans.filter((orphan) => orphan.isUnverifiable).map(({ lease }) => lease);
   await expireUnverifiable(context, unverifiable);
   return reports;

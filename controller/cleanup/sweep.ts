@@ -4,7 +4,7 @@ import { isEarlier, type ProcessTable } from "../../platform/table.ts";
 import { KILL_LIMIT_MS } from "../../wrapper/protocol.ts";
 import type { Context } from "../context.ts";
 import { gatherEvidence, type Evidence } from "../proof/evidence.ts";
-import type { Pursuit, TreeReport } from "./pursuit.ts";
+import type { Pursuit } from "./pursuit.ts";
 
 const SHORTEST_PAUSE_MS = 5;
 const LONGEST_PAUSE_MS = 200;
@@ -12,7 +12,7 @@ const LONGEST_PAUSE_MS = 200;
 const FEWEST_KILL_ROUNDS = 5;
 
 /** SIGTERM to every verified tree, one grace period for them all, then SIGKILL until they are empty. */
-export async function sweep(context: Context, pursuits: Pursuit[]): Promise<TreeReport[]> {
+export async function sweep(context: Context, pursuits: Pursuit[]): Promise<void> {
   const pace = createPacer();
   const asked = new Set<Pursuit>();
   let pending = pursuits;
@@ -42,7 +42,7 @@ export async function sweep(context: Context, pursuits: Pursuit[]): Promise<Tree
     await signalAll(fresh, "SIGTERM");
   }
 
-  if (pursuits.length === 0) return [];
+  if (pursuits.length === 0) return;
   await lookAndAsk();
 
   const graceEnd = performance.now() + context.settings.graceMs;
@@ -60,7 +60,6 @@ export async function sweep(context: Context, pursuits: Pursuit[]): Promise<Tree
     await setTimeout(SHORTEST_PAUSE_MS);
     await lookAgain();
   }
-  return Promise.all(pursuits.map((pursuit) => pursuit.conclude()));
 }
 
 /** Gives every pursuit a fresh verdict, from one listing. */

@@ -15,8 +15,10 @@ const STDERR_TAIL_CHARS = 2000;
 
 /** One wrapper that this controller started, from its lease to its clean-up. */
 export class Launch {
-  /** The ACPX record that it serves, once ACPX has saved one with its pid. */
+  /** The ACPX record that it serves. A new session has none until it is open. */
   recordId: string | undefined;
+  /** ACPX has saved that record with this wrapper's pid. */
+  hasSession = false;
   stderrTail = "";
   /** The clean-up that is under way. */
   stopping: Promise<TreeReport> | undefined;
@@ -55,7 +57,12 @@ export class Launch {
     child.stderr?.on("data", (chunk) => {
       this.stderrTail = (this.stderrTail + String(chunk)).slice(-STDERR_TAIL_CHARS);
     });
+    // ACPX sets no limit of its own when it reconnects.
+    const limit = setTimeout(() => {
+      if (!this.hasSession) void this.stop("it opened no session within startupTimeoutMs", 0);
+    }, this.#context.settings.startupTimeoutMs).unref();
     child.once("exit", () => {
+      clearTimeout(limit);
       this.#exit.resolve(undefined);
       void this.stop("its wrapper exited");
     });
@@ -121,7 +128,7 @@ export class Launch {
     } else if (this.#child?.stdin?.writableEnded) {
       pursuit.noteStopped("ACPX closed it");
     }
-    const [report] = await sweep(this.#context, [pursuit]);
-    return report ?? pursuit.forecast();
+    await sweep(this.#context, [pursuit]);
+    return pursuit.conclude();
   }
 }

@@ -27,12 +27,20 @@ export type SpawnPlan = {
   detached: boolean;
 };
 
+/** One thing that ACPX was asked to do, and the launches that it made for it. */
+export type Errand = {
+  recordId?: string;
+  launches: Launch[];
+  /** Nobody waits for it any more, so it must launch nothing. */
+  isAbandoned?: boolean;
+};
+
 /** The launches whose leases this controller has opened and not yet finished. */
 export class Launches {
   /** Called each time a lease is finished. */
   onFinished = (): void => undefined;
   readonly #unfinished = new Set<Launch>();
-  readonly #tracked = new AsyncLocalStorage<Launch[]>();
+  readonly #errand = new AsyncLocalStorage<Errand>();
   #isShutDown = false;
   readonly #context: Context;
   readonly #host: Host;
@@ -46,9 +54,9 @@ export class Launches {
     return [...this.#unfinished].filter(matches);
   }
 
-  /** Runs a step, and adds to `started` each launch that the step itself causes. */
-  track<T>(started: Launch[], step: () => T): T {
-    return this.#tracked.run(started, step);
+  /** Runs a step, and puts down to the errand each launch that the step itself causes. */
+  track<T>(errand: Errand, step: () => T): T {
+    return this.#errand.run(errand, step);
   }
 
   /** The unfinished leases that this controller did not open. */
@@ -83,7 +91,8 @@ export class Launches {
     // Two adapters must not work on one conversation.
     const predecessors = this.where(({ lease }) => lease.sessionKey === sessionKey);
     await Promise.all(predecessors.flatMap(({ stopping }) => stopping ?? []));
-    if (this.#isShutDown) throw new Error("The controller is shut down. Create a new one.");
+    const early = this.#refusal();
+    if (early) throw early;
 
     const { identity: host, realm, wrapper } = this.#host;
     const { graceMs, keep } = settings;
@@ -115,7 +124,15 @@ export class Launches {
       this.onFinished();
     });
     this.#unfinished.add(launch);
-    this.#tracked.getStore()?.push(launch);
+    const errand = this.#errand.getStore();
+    errand?.launches.push(launch);
+    launch.recordId = errand?.recordId;
+    const late = this.#refusal();
+    if (late) {
+      await launch.stop("it was never spawned");
+      throw late;
+    }
+
     const environment = {
       [LEASE_VARIABLE]: lease.leaseId,
       [GATEWAY_VARIABLE]: gatewayInstanceId,
@@ -124,5 +141,11 @@ export class Launches {
     };
     // Detached, the wrapper survives whatever hits the host's group, or on Windows libuv's Job.
     return { launch, plan: { command, environment, detached: true } };
+  }
+
+  #refusal(): Error | undefined {
+    if (this.#isShutDown) return new Error("The controller is shut down. Create a new one.");
+    if (!this.#errand.getStore()?.isAbandoned) return undefined;
+    return new Error("The session was closed, or took too long to open. Open it again.");
   }
 }

@@ -6,6 +6,7 @@ import {
   type SessionVisibilityInput,
 } from "../../visibility/index.ts";
 import { readHistory, sendMessage, type HistoryMessage, type Reply } from "../acpx/conversation.ts";
+import { handleOf } from "../acpx/handles.ts";
 import { readRecord } from "../acpx/records.ts";
 import { findRow, listRows, type AcpSessionRow } from "./rows.ts";
 import type { Services } from "./services.ts";
@@ -80,7 +81,7 @@ export function createOperations<Row extends SessionRow>(
       if (!record || record.discarded) {
         throw new Error(`Session "${key}" was discarded. Open it again with ensureSession.`);
       }
-      return sendMessage(engine, record, found.ours.agent ?? "unknown", text);
+      return sendMessage(engine.work, handleOf(record, found.ours.agent ?? "unknown"), text);
     },
   };
 }

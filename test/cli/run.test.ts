@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { execa } from "execa";
+import { openSession } from "../support/open-session.ts";
 import { CLI } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
 import { UNIX } from "../support/systems.ts";
@@ -57,6 +58,23 @@ describe("acpx-lifecycle run", UNIX, () => {
     assert.deepEqual(await scene.survivors(), []);
   });
 
+  test("does not take over a live host's session, or replace another agent's conversation", async (t) => {
+    const { scene, controller, handle, tell } = await openSession(t);
+    await tell("a");
+    const inUse = await run(scene, "--session", handle.sessionKey, "--", ...scene.agent());
+    assert.match(inUse.stderr, /is in use/);
+
+    await controller.closeSession({ handle });
+    const example = await run(scene, "--session", handle.sessionKey);
+    assert.match(example.stderr, /is another agent's/);
+    // The session's own folder is not this command's working directory.
+    const args = ["--session", handle.sessionKey, "--prompt", "b", "--", ...scene.agent()];
+    assert.match((await run(scene, ...args)).stdout, /^a;b;$/m);
+
+    const replaced = await run(scene, ...args, "--new");
+    assert.match(replaced.stderr, /The old record is kept in .*archive/);
+  });
+
   test("a second Ctrl-C closes a session that ignores the first", async (t) => {
     const scene = createScene(t);
     const cli = run(scene, "--prompt", "hang", "--", ...scene.agent("--ignore-cancel"));
@@ -75,6 +93,7 @@ describe("acpx-lifecycle run", UNIX, () => {
   for (const { args, exitCode, error } of [
     { args: ["--", "no-such-agent"], exitCode: 1, error: /"no-such-agent" was not found/ },
     { args: ["--agent", "codex", "--", "cat"], exitCode: 2, error: /either --agent or a command/ },
+    { args: ["--state-dir", "package.json"], exitCode: 2, error: /expects a folder/ },
     { args: ["--promt", "hi"], exitCode: 2, error: /unknown option '--promt'/ },
   ]) {
     test(`"${args.join(" ")}" fails with ${exitCode}, and no stack trace`, async (t) => {

@@ -98,6 +98,19 @@ describe("nothing else is signalled", UNIX, () => {
     );
   });
 
+  test("a kept daemon outlives a session that a new cwd replaces", async (t) => {
+    const scene = createScene(t);
+    const controller = await scene.controller();
+    const handle = await controller.ensureSession(session());
+    await say(controller.runtime, handle, runPrompt(scene.shape("kept")));
+    const daemon = await scene.grown();
+
+    await controller.ensureSession(session(undefined, { cwd: scene.treeFolder }));
+
+    assert.ok(await isRunning(daemon));
+    assert.deepEqual(statesOf(await controller.listLeases()), ["closed", "open"]);
+  });
+
   test("the keep list of the host that opened a lease holds for whoever reaps it", async (t) => {
     const scene = createScene(t);
     const host = await scene.host({ keep: ["perl"] });

@@ -6,25 +6,11 @@ import { pathToFileURL } from "node:url";
 import { plainAcpx } from "../fixtures/plain-acpx.mjs";
 import { inPackage } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
+import { openSession as open } from "../support/open-session.ts";
 import { runPrompt, say, session, startTurn, statesOf } from "../support/sessions.ts";
 import { UNIX } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
 import { isRunning } from "../support/witness.ts";
-
-async function open(t, flags = [], options = {}) {
-  const scene = createScene(t);
-  const controller = await scene.controller({
-    agents: { mock: scene.agent(...flags) },
-    ...options,
-  });
-  const handle = await controller.ensureSession(session());
-  const hang = async () => {
-    const turn = startTurn(controller.runtime, handle, "hang");
-    await until("the turn hangs", () => scene.agentLog().includes("hanging"));
-    return turn;
-  };
-  return { scene, controller, handle, hang, tell: (text) => say(controller.runtime, handle, text) };
-}
 
 const recordOf = ({ stateDir }, key = "agent:main:acp:one") =>
   JSON.parse(readFileSync(join(stateDir, "sessions", `${encodeURIComponent(key)}.json`), "utf8"));
@@ -165,41 +151,6 @@ describe("close", UNIX, () => {
 
     assert.deepEqual(statesOf(await successor.listLeases()), ["closed", "open"]);
     assert.equal(await say(successor.runtime, handle, "b"), "a;b;");
-  });
-});
-
-describe("concurrent calls on one key", UNIX, () => {
-  test("ensures share one launch, and closes share one clean-up", async (t) => {
-    const controller = await createScene(t).controller();
-    const handles = await Promise.all([1, 2, 3, 4].map(() => controller.ensureSession(session())));
-    assert.deepEqual(statesOf(await controller.listLeases()), ["open"]);
-    await Promise.all(handles.map((handle) => controller.closeSession({ handle })));
-    assert.deepEqual(statesOf(await controller.listLeases()), ["closed"]);
-  });
-
-  test("an ensure beside a reconnecting turn does not disturb it", async (t) => {
-    const { controller, handle, tell } = await open(t);
-    await controller.closeSession({ handle });
-    await controller.ensureSession(session());
-    let reply;
-    const turn = tell("a").then((text) => (reply = text));
-    await until("the turn is done", () => controller.ensureSession(session()).then(() => reply));
-    assert.equal(await turn, "a;");
-  });
-
-  test("a shutdown during launches leaves nothing", async (t) => {
-    const scene = createScene(t);
-    const controller = await scene.controller();
-    const ensures = Promise.allSettled(
-      [1, 2, 3, 4].map((n) => controller.ensureSession(session(`key-${n}`))),
-    );
-    await until("a lease exists", async () => (await controller.listLeases()).length > 0);
-    await controller.shutdown();
-
-    assert.deepEqual(await scene.survivors(), []);
-    assert.ok((await controller.listLeases()).every(({ endedAt }) => endedAt));
-    await ensures;
-    await assert.rejects(controller.ensureSession(session()), /shut down/);
   });
 });
 
