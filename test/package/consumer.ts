@@ -19,8 +19,8 @@ const visible: boolean = canSeeSessionRow({
   a2aPolicy: createAgentToAgentPolicy({ enabled: false }),
 });
 
-// @ts-expect-error ACPX's own types came along, and did not turn into `any`.
 export const misuse = () =>
+  // @ts-expect-error ACPX's own types came along, and did not turn into `any`.
   controller.ensureSession({ sessionKey: "a", agent: "b", mode: "never" });
 
 console.log(JSON.stringify({ leases, visible, wrapperBinaryPath }));

@@ -25,7 +25,7 @@ const QUIET_SHAPES = SHAPES.map(({ shape }) => shape).filter(
 );
 /** How a call may fail when another step kills or closes its session meanwhile. */
 const INTERRUPTED =
-  /host died|disconnected|exited|connection closed|without a handshake|EPIPE|write after end|closing state|was closed/i;
+  /host died|disconnected|exited|connection closed|without a handshake|EPIPE|write after end|was closed/i;
 
 /** Two hosts on one state directory. The first lasts, so that its growth shows; the second is killed. */
 export class World {
