@@ -1,5 +1,7 @@
 import type { LiveProcess, ProcessIdentity } from "./types.ts";
 
+type Trait<T> = (entry: LiveProcess) => T;
+
 /** One listing of the machine's processes, as a forest. */
 export class ProcessTable {
   readonly all: readonly LiveProcess[];
@@ -9,6 +11,7 @@ export class ProcessTable {
   readonly settled: boolean;
   readonly #byPid: Map<number, LiveProcess>;
   readonly #byParent: Map<LiveProcess | undefined, LiveProcess[]>;
+  readonly #indexes = new Map<Trait<unknown>, Map<unknown, LiveProcess[]>>();
 
   constructor(all: readonly LiveProcess[], selfPid: number, settled = true) {
     this.all = all;
@@ -30,6 +33,13 @@ export class ProcessTable {
   find({ pid, birth }: ProcessIdentity): LiveProcess | undefined {
     const entry = this.at(pid);
     return entry?.birth === birth ? entry : undefined;
+  }
+
+  /** Each trait is read once per process, however many trees are then looked up by it. */
+  having<T>(trait: Trait<T>, value: T): readonly LiveProcess[] {
+    const index = this.#indexes.get(trait) ?? Map.groupBy(this.all, trait);
+    this.#indexes.set(trait, index);
+    return index.get(value) ?? [];
   }
 
   parentOf(child: LiveProcess): LiveProcess | undefined {

@@ -1,6 +1,7 @@
 import { errorMessage } from "../../platform/errors.ts";
-import type { ProcessTable } from "../../platform/table.ts";
+import { variableOf, type ProcessTable } from "../../platform/table.ts";
 import type { ListQuery, LiveProcess, Realm } from "../../platform/types.ts";
+import { LEASE_VARIABLE } from "../../wrapper/protocol.ts";
 import type { Context } from "../context.ts";
 import type { AcpxProcessLease } from "../state/lease.ts";
 
@@ -58,6 +59,11 @@ export function placeOf(
   if (!realm) return "here";
   if (realm.boot === here.boot) return realm.namespace === here.namespace ? "here" : "elsewhere";
   return realm.machine === here.machine ? "earlier boot" : "elsewhere";
+}
+
+/** The lease that a process's environment names. */
+export function leaseIdOf(entry: LiveProcess): string | undefined {
+  return variableOf(entry, LEASE_VARIABLE);
 }
 
 /** No process of a lease is older than this. */

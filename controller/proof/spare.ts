@@ -1,8 +1,7 @@
-import { variableOf } from "../../platform/table.ts";
 import type { LiveProcess } from "../../platform/types.ts";
-import { findKept, LEASE_VARIABLE, WRAPPER_NAME } from "../../wrapper/protocol.ts";
+import { findKept, WRAPPER_NAME } from "../../wrapper/protocol.ts";
 import type { AcpxProcessLease } from "../state/lease.ts";
-import { placeOf, type Evidence, type Spared } from "./evidence.ts";
+import { leaseIdOf, placeOf, type Evidence, type Spared } from "./evidence.ts";
 import type { Trail } from "./trace.ts";
 
 /**
@@ -43,7 +42,9 @@ export function findOtherRoots(trail: Trail, evidence: Evidence): Set<LiveProces
   const stored = otherLeases(trail, evidence).flatMap(
     ({ rootPid, rootBirth = "" }) => evidence.table.find({ pid: rootPid, birth: rootBirth }) ?? [],
   );
-  const live = evidence.table.all.filter((entry) => isOtherWrapper(entry, trail));
+  const live = evidence.table
+    .having(looksLikeWrapper, true)
+    .filter((entry) => isOtherWrapper(entry, trail));
   return new Set([...stored, ...live].filter((entry) => entry !== trail.root));
 }
 
@@ -62,9 +63,12 @@ function otherLeases({ leaseId }: Trail, { leases, realm }: Evidence): AcpxProce
   return leases.filter((lease) => lease.leaseId !== leaseId && placeOf(lease, realm) === "here");
 }
 
-/** A look-alike can only gain by this, since it is used to spare and never to prove. */
 function isOtherWrapper(entry: LiveProcess, trail: Trail): boolean {
-  const leaseId = variableOf(entry, LEASE_VARIABLE);
-  if (leaseId === undefined || leaseId === trail.leaseId) return false;
+  return looksLikeWrapper(entry) && leaseIdOf(entry) !== trail.leaseId;
+}
+
+/** A look-alike can only gain by this, since it is used to spare and never to prove. */
+function looksLikeWrapper(entry: LiveProcess): boolean {
+  if (leaseIdOf(entry) === undefined) return false;
   return entry.details?.argv?.some((word) => word.includes(WRAPPER_NAME)) ?? false;
 }

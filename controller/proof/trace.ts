@@ -1,7 +1,7 @@
 import { isEarlier, variableOf } from "../../platform/table.ts";
 import type { LiveProcess, ProcessIdentity } from "../../platform/types.ts";
-import { GATEWAY_VARIABLE, LEASE_VARIABLE, markOf } from "../../wrapper/protocol.ts";
-import { gone, unknown, type Evidence, type Verdict } from "./evidence.ts";
+import { GATEWAY_VARIABLE, markOf } from "../../wrapper/protocol.ts";
+import { gone, leaseIdOf, unknown, type Evidence, type Verdict } from "./evidence.ts";
 import { findOtherRoots, findSpared } from "./spare.ts";
 
 /** Where the search for a tree's members starts. */
@@ -42,7 +42,7 @@ export function hasEnvironmentOf(
   ids: { leaseId: string; gatewayInstanceId: string },
 ): boolean {
   return (
-    variableOf(entry, LEASE_VARIABLE) === ids.leaseId &&
+    leaseIdOf(entry) === ids.leaseId &&
     variableOf(entry, GATEWAY_VARIABLE) === ids.gatewayInstanceId
   );
 }
@@ -72,8 +72,11 @@ function findCarriers(
 ): LiveProcess[] {
   if (leaseId === undefined) return [];
   const ids = { leaseId, gatewayInstanceId };
-  const mark = markOf(ids);
-  return table.all
-    .filter((entry) => entry.details?.mark === mark || hasEnvironmentOf(entry, ids))
-    .filter((entry) => !isEarlier(entry.birth, bornSince));
+  const marked = table.having(markOn, markOf(ids));
+  const named = table.having(leaseIdOf, leaseId).filter((entry) => hasEnvironmentOf(entry, ids));
+  return [...marked, ...named].filter((entry) => !isEarlier(entry.birth, bornSince));
+}
+
+function markOn({ details }: LiveProcess): string | undefined {
+  return details?.mark;
 }
