@@ -23,9 +23,12 @@ const ACTIONS = Object.entries(WEIGHTS).flatMap(([action, weight]) => Array(weig
 const QUIET_SHAPES = SHAPES.map(({ shape }) => shape).filter(
   (shape) => !["hopper", "respawner"].includes(shape),
 );
-/** How a call may fail when another step kills or closes its session meanwhile. */
+/**
+ * How a call may fail when another step kills or closes its session meanwhile. "Aborted" is Node's
+ * word for ACPX's write to a child that has exited.
+ */
 const INTERRUPTED =
-  /host died|disconnected|exited|connection closed|without a handshake|EPIPE|write after end|was closed/i;
+  /host died|disconnected|exited|connection closed|without a handshake|EPIPE|write after end|was (closed|aborted)/i;
 
 /** Two hosts on one state directory. The first lasts, so that its growth shows; the second is killed. */
 export class World {
@@ -73,7 +76,8 @@ export class World {
         `${action} on ${target.key} never ended`,
       );
     } catch (error) {
-      if (!INTERRUPTED.test(error.message)) throw error;
+      if (!INTERRUPTED.test(error.message))
+        throw new Error(`${action} on ${target.key} failed`, { cause: error });
       this.tally.interrupted++;
     }
   }
