@@ -1,5 +1,6 @@
 // Installs and builds whatever is missing. This is JavaScript because it runs first, on whichever
 // Node the machine has; the install brings the Node that runs everything else.
+// Scripts call it as `npm run ready`: a shell that had run `node` itself would remember the old one.
 import { spawnSync } from "node:child_process";
 import { existsSync, readFileSync } from "node:fs";
 

@@ -128,6 +128,15 @@ describe("the package", UNIX, () => {
   });
   after(() => rmSync(top, { recursive: true, force: true }));
 
+  test("the very first npm start in a clone runs a turn, whichever Node the machine has", async () => {
+    const cwd = join(top, "first-start");
+    await execa("git", ["clone", repository, cwd]);
+    const env = { ...MACHINE, OPENCLAW_STATE_DIR: join(top, "first-state") };
+    const { stdout } = await execa("npm", ["start"], { cwd, env });
+    assert.match(stdout, /lease \w+ is closed/);
+    assert.equal(await isRunning(stdout.match(/pid (\d+)/)[1]), false);
+  });
+
   test("packs from a fresh clone, to plain files that publint accepts", async () => {
     await assertUnpacksAnywhere(tarball);
     const { stdout } = await execa(inPackage("node_modules/.bin/publint"), ["--strict", tarball]);
