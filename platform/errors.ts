@@ -1,4 +1,4 @@
-/** The errno name of a failed system call, such as `ENOENT`. */
+/** An error's code, such as the `ENOENT` of a failed system call. */
 export function errorCode(error: unknown): string | undefined {
   return (error as NodeJS.ErrnoException | undefined)?.code;
 }

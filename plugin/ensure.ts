@@ -5,6 +5,7 @@ import {
   type EnsureSessionInput,
   type LifecycleController,
 } from "../controller/index.ts";
+import { errorCode } from "../platform/errors.ts";
 import type { FindGatewayRow } from "./host.ts";
 
 /** Core also sends `thinking`, which it then sets itself, as a config option, before a turn. */
@@ -46,9 +47,7 @@ export async function ensureSession(
   try {
     return await open({ model, env });
   } catch (error) {
-    const isUnsupported =
-      error instanceof Error && "code" in error && error.code === MODEL_UNSUPPORTED;
-    if (!isUnsupported || modelExplicit || model === undefined) throw error;
+    if (errorCode(error) !== MODEL_UNSUPPORTED || modelExplicit || model === undefined) throw error;
     return { ...(await open({ env })), appliedModel: { kind: "dropped" } };
   }
 }
