@@ -7,7 +7,7 @@ import { canonical, type Context } from "../context.ts";
 import { unknown } from "../proof/evidence.ts";
 import { hasEnvironmentOf, traceTree } from "../proof/trace.ts";
 import type { OldLease, OldState } from "./old-state.ts";
-import { doubtAboutRecord, doubtAboutRoot, leaseIdOf, runsOldWrapper } from "./proof.ts";
+import { doubtAboutRecord, doubtAboutRoot, oldLeaseIdOf, runsOldWrapper } from "./proof.ts";
 
 export type Sources = {
   leases: OldLease[];
@@ -61,7 +61,7 @@ export async function findClaims(
   const leased = new Set((await context.leases.unfinished()).map(({ leaseId }) => leaseId));
   return [...Map.groupBy(leads, (lead) => lead.process).values()]
     .flatMap((rivals) => rivals.find(({ doubt }) => !doubt) ?? rivals.slice(0, 1))
-    .filter((lead) => !leased.has(leaseIdOf(lead.process) ?? ""))
+    .filter((lead) => !leased.has(oldLeaseIdOf(lead.process) ?? ""))
     .map((lead) => toClaim(context, lead));
 }
 
@@ -71,7 +71,7 @@ function followLease(
   table: ProcessTable,
 ): Lead | undefined {
   const source = { lease, sessionKey: lease.sessionKey };
-  const root = wrappers.find((wrapper) => leaseIdOf(wrapper) === lease.leaseId);
+  const root = wrappers.find((wrapper) => oldLeaseIdOf(wrapper) === lease.leaseId);
   if (root) return { ...source, process: root, isRoot: true };
 
   const heirs = table.childrenFirst(table.all.filter((entry) => hasEnvironmentOf(entry, lease)));

@@ -2,7 +2,7 @@
 import { basename, dirname, isAbsolute } from "node:path";
 import { variableOf, type ProcessTable } from "../../platform/table.ts";
 import type { LiveProcess } from "../../platform/types.ts";
-import { GATEWAY_VARIABLE, LEASE_VARIABLE } from "../../wrapper/protocol.ts";
+import { GATEWAY_VARIABLE } from "../../wrapper/protocol.ts";
 import type { RecordSummary } from "../acpx/records.ts";
 import {
   GATEWAY_FLAG,
@@ -12,6 +12,7 @@ import {
   wordsOf,
 } from "../acpx/stored-command.ts";
 import { canonical } from "../context.ts";
+import { leaseIdOf } from "../proof/evidence.ts";
 
 const RUNTIME = /^(node(js|-?\d+)?|bun)(\.exe)?$/;
 /** Wide on purpose, since a match only ever spares. */
@@ -20,8 +21,9 @@ const INTERPRETER = /^(node|bun|python[\d.]*|(ba|da)?sh)$/;
 /** Allows for coarse births and a drifting clock. */
 const START_TOLERANCE_MS = 5000;
 
-export function leaseIdOf(entry: LiveProcess): string | undefined {
-  return flagOf(entry.details?.argv, LEASE_FLAG) ?? variableOf(entry, LEASE_VARIABLE);
+/** Old wrappers may name their lease in a flag. */
+export function oldLeaseIdOf(entry: LiveProcess): string | undefined {
+  return flagOf(entry.details?.argv, LEASE_FLAG) ?? leaseIdOf(entry);
 }
 
 /** Whether Node is running one of the generated wrappers in this very folder. */
@@ -71,7 +73,7 @@ export function doubtAboutRecord(
   if (agentStartedAt && Math.abs(facts.bornAt - agentStartedAt) > START_TOLERANCE_MS) {
     return "its pid belongs to a process that started at another time";
   }
-  const leaseId = leaseIdOf(root);
+  const leaseId = oldLeaseIdOf(root);
   if (leaseId !== undefined && leaseId !== flagOf(stored, LEASE_FLAG)) {
     return "its root belongs to another lease";
   }
