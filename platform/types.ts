@@ -39,6 +39,14 @@ export type Delivery = "sent" | "gone" | "denied";
 
 export type ExitStatus = { code: number } | { signal: number };
 
+export type Usage = {
+  residentBytes: number;
+  /** Fit for summing: where the back end can tell, a shared page is not counted in full for each. */
+  memoryBytes: number;
+  /** The process's own, in user and kernel mode. */
+  cpuMs: number;
+};
+
 /** Facts about this machine's processes. A method that cannot tell rejects; it never guesses. */
 export interface ProcessSystem {
   realm(): Promise<Realm>;
@@ -54,12 +62,19 @@ export interface Platform extends ProcessSystem {
   readonly name: "linux" | "portable" | "windows";
   /** Why a stronger back end could not be used. */
   readonly fallbackReason?: string;
+  readonly abilities: { oomScore: boolean; splitsSharedMemory: boolean };
+  /** By pid, without those that are gone. */
+  usage(processes: readonly ProcessIdentity[]): Promise<Map<number, Usage>>;
+  /** The calling thread, which `find` knows by this birth for as long as it lives. */
+  thisThread?(): ProcessIdentity | undefined;
   /** For display only. */
   residentBytes(pid: number): Promise<number | undefined>;
   /** Calls back when this process's parent dies. False if it has died already. */
   watchParent(expectedPid: number | undefined, onDeath: () => void): boolean;
+  /** Calls back once the writer at `fd`'s other end is done, reading nothing. False if it cannot. */
+  watchHangUp?(fd: number, onHangUp: () => void): boolean;
   /** Starts a command on this process's stdio. Failures carry an errno name as their `code`. */
-  contain(command: Command, mark: string | undefined): Promise<Container>;
+  contain(command: Command, mark: string | undefined, oomScoreAdj?: number): Promise<Container>;
 }
 
 export type Command = readonly [string, ...string[]];
@@ -75,6 +90,6 @@ export interface Container {
   isEmpty(): boolean;
   /** Members outside the adapter's group come with their details. */
   list(): Promise<{ table: ProcessTable; members: LiveProcess[] }>;
-  /** Resolves when the container may have become empty, or after the timeout. */
+  /** Resolves when the container may have become empty, or after the timeout, if it is finite. */
   changed(timeoutMs: number): Promise<void>;
 }

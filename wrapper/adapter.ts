@@ -1,6 +1,7 @@
 import { errorCode, errorMessage } from "../platform/errors.ts";
 import { exitWith } from "../platform/exit.ts";
 import type { Command, Container, Platform } from "../platform/types.ts";
+import { report, request } from "./host.ts";
 import { print, warn } from "./output.ts";
 import { GATEWAY_VARIABLE, handshakeLine, LEASE_VARIABLE, markOf } from "./protocol.ts";
 
@@ -11,8 +12,13 @@ const gatewayInstanceId = process.env[GATEWAY_VARIABLE];
 export async function startAdapter(platform: Platform, command: Command): Promise<Container> {
   const mark = leaseId && gatewayInstanceId ? markOf({ leaseId, gatewayInstanceId }) : undefined;
   try {
-    return await platform.contain(command, mark);
+    const container = await platform.contain(command, mark, request?.oomScoreAdj);
+    const { adapterPid, groupId, exited } = container;
+    report({ type: "started", adapterPid, processGroupId: groupId });
+    void exited.then((status) => report({ type: "exited", status }));
+    return container;
   } catch (error) {
+    report({ type: "failed", code: errorCode(error) });
     if (errorCode(error) === "ENOENT") {
       warn(`"${command[0]}" was not found. Install it, or give its full path.`);
       exitWith({ code: 127 });

@@ -6,10 +6,13 @@ import { assertSupportedNode } from "../platform/node-version.ts";
 import type { ExitStatus } from "../platform/types.ts";
 import { sendHandshake, startAdapter } from "./adapter.ts";
 import { HELP, parseArguments, USAGE } from "./arguments.ts";
+import { CHANNEL_FD } from "./channel.ts";
 import { listenForEndings } from "./endings.ts";
+import { report, request } from "./host.ts";
 import { print, warn } from "./output.ts";
 import { KILL_LIMIT_MS, type WrapperSettings } from "./protocol.ts";
 import { tearDown } from "./teardown.ts";
+import { Tree } from "./tree.ts";
 
 /** Filled in by the build. */
 declare const PACKAGE_VERSION: string;
@@ -24,22 +27,28 @@ async function supervise(settings: WrapperSettings): Promise<ExitStatus> {
   if (!platform.watchParent(settings.parentPid, endings.end)) {
     throw new Error("the parent process is gone, so nothing was started");
   }
+  if (request) platform.watchHangUp?.(CHANNEL_FD, endings.end);
 
   const container = await startAdapter(platform, settings.command);
   if (settings.handshake && !sendHandshake(container)) endings.end();
-  void container.exited.then(endings.end);
+  const tree = new Tree(platform, container, settings.keep);
+  await Promise.race([container.exited, endings.first]);
+  if (request?.linger) await tree.linger(endings.first);
+  endings.end();
 
-  await tearDown(platform, container, await endings.first, settings);
+  await tearDown(tree, await endings.first, settings.graceMs);
   endings.release();
   // An adapter that is beyond reach never yields a status.
-  return Promise.race([container.exited, setTimeout(KILL_LIMIT_MS, FAILED)]);
+  const status = await Promise.race([container.exited, setTimeout(KILL_LIMIT_MS, FAILED)]);
+  report({ type: "done", survivors: tree.members.map(({ pid }) => pid) });
+  return status;
 }
 
 function readSettings(): WrapperSettings {
   try {
-    const request = parseArguments(process.argv.slice(2));
-    if (typeof request === "object") return request;
-    print(`${request === "help" ? HELP : PACKAGE_VERSION}\n`);
+    const asked = parseArguments(process.argv.slice(2));
+    if (typeof asked === "object") return asked;
+    print(`${asked === "help" ? HELP : PACKAGE_VERSION}\n`);
     exitWith({ code: 0 });
   } catch (error) {
     warn(`${errorMessage(error)}\n${USAGE}`);

@@ -1,21 +1,20 @@
-import type { Container, LiveProcess, ProcessSystem } from "../platform/types.ts";
+import type { LiveProcess } from "../platform/types.ts";
+import { report } from "./host.ts";
 import { warn } from "./output.ts";
-import { KILL_LIMIT_MS, type WrapperSettings } from "./protocol.ts";
-import { Tree } from "./tree.ts";
+import { KILL_LIMIT_MS } from "./protocol.ts";
+import type { Tree } from "./tree.ts";
 
 const KILL_INTERVAL_MS = 10;
 
 /** The one way that a tree ends: the signal, the grace period, then SIGKILL until it is empty. */
-export async function tearDown(
-  system: ProcessSystem,
-  container: Container,
-  signal: NodeJS.Signals,
-  { graceMs, keep }: WrapperSettings,
-): Promise<void> {
+export async function tearDown(tree: Tree, signal: NodeJS.Signals, graceMs: number): Promise<void> {
   const graceEnd = performance.now() + graceMs;
-  const tree = new Tree(system, container, keep);
+  const { container } = tree;
   await tree.look();
-  if (!tree.isEmpty && !container.onlyKills) await tree.signal(signal);
+  if (!tree.isEmpty && !container.onlyKills) {
+    report({ type: "stopping" });
+    await tree.signal(signal);
+  }
 
   while (!tree.isEmpty && performance.now() < graceEnd) {
     await container.changed(graceEnd - performance.now());
@@ -28,10 +27,10 @@ export async function tearDown(
     await container.changed(KILL_INTERVAL_MS);
     await tree.look();
   }
-  report(tree);
+  warnOfLeftovers(tree);
 }
 
-function report({ kept, members, listingError }: Tree): void {
+function warnOfLeftovers({ kept, members, listingError }: Tree): void {
   if (kept.length > 0) warn(`spared ${describe(kept)}`);
   if (members.length > 0) warn(`could not stop ${describe(members)}; stop them as their owner`);
   if (listingError) warn(`${listingError}, so daemons outside the adapter's group may remain`);

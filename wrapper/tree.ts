@@ -6,6 +6,7 @@ import { findKept } from "./protocol.ts";
 
 /** The adapter's tree, as it was at the last look. */
 export class Tree {
+  readonly container: Container;
   isEmpty = false;
   /** Members to stop, children first. */
   members: LiveProcess[] = [];
@@ -14,20 +15,20 @@ export class Tree {
   #table: ProcessTable | undefined;
   /** Forgotten once the group is seen empty, since a stranger may get the id after that. */
   #groupId: number | undefined;
+  #hasLingered = false;
   readonly #system: ProcessSystem;
-  readonly #container: Container;
   readonly #keep: readonly string[];
 
   constructor(system: ProcessSystem, container: Container, keep: readonly string[]) {
     this.#system = system;
-    this.#container = container;
+    this.container = container;
     this.#keep = keep;
     this.#groupId = container.groupId;
   }
 
   async look(): Promise<void> {
     [this.members, this.kept] = [[], []];
-    this.isEmpty = this.#container.isEmpty();
+    this.isEmpty = this.container.isEmpty();
     if (this.isEmpty) return;
     try {
       await this.#list();
@@ -37,6 +38,16 @@ export class Tree {
       await this.#signalGroup("SIGCONT");
       this.isEmpty = this.#groupId === undefined;
     }
+  }
+
+  /** Waits until the tree is empty or an ending comes. */
+  async linger(ending: Promise<unknown>): Promise<void> {
+    const ended = ending.then(() => "ended");
+    do {
+      await this.look();
+      if (this.isEmpty) return;
+      this.#hasLingered = true;
+    } while ((await Promise.race([ended, this.container.changed(Infinity)])) !== "ended");
   }
 
   /** The group gets one signal, which no fork can outrun. Each member outside it gets its own. */
@@ -52,14 +63,15 @@ export class Tree {
   }
 
   async #list(): Promise<void> {
-    const { table, members } = await this.#container.list();
-    const rule = { adapterSession: this.#container.groupId, keep: this.#keep };
+    const { table, members } = await this.container.list();
+    const rule = { adapterSession: this.container.groupId, keep: this.#keep };
     this.kept = [...findKept(table, members, rule)];
     const keptPids = new Set(this.kept.map(({ pid }) => pid));
     this.members = table.childrenFirst(members.filter(({ pid }) => !keptPids.has(pid)));
     this.#table = table;
-    if (!table.settled) return;
-    this.isEmpty = this.members.length === 0;
+    this.isEmpty = table.settled && this.members.length === 0;
+    // During a long wait the group may have emptied unseen, so only a member in it proves it ours.
+    if (!table.settled && !this.#hasLingered) return;
     if (!members.some(({ groupId }) => groupId === this.#groupId)) this.#groupId = undefined;
   }
 

@@ -3,13 +3,21 @@ import { isEarlier } from "../table.ts";
 import type { Command, Container, ExitStatus, LiveProcess } from "../types.ts";
 import type { LinuxCalls } from "./calls.ts";
 import { listProcesses } from "./list.ts";
+import { withOomScore } from "./oom.ts";
 import { readStat, withDetails } from "./proc.ts";
+
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /**
  * As a subreaper, this process adopts every orphan of the adapter's tree, so descent finds them all.
  * It spawns and waits without libuv, which would compete for exit statuses and misreport some.
  */
-export function contain(calls: LinuxCalls, command: Command, mark: string | undefined): Container {
+export function contain(
+  calls: LinuxCalls,
+  command: Command,
+  mark: string | undefined,
+  oomScoreAdj: number | undefined,
+): Container {
   const exited = Promise.withResolvers<ExitStatus>();
   let change = Promise.withResolvers<undefined>();
 
@@ -31,7 +39,7 @@ export function contain(calls: LinuxCalls, command: Command, mark: string | unde
   calls.becomeSubreaper();
   if (mark !== undefined) calls.setMark(mark);
   process.on("SIGCHLD", reap);
-  const adapterPid = spawn(calls, command);
+  const adapterPid = withOomScore(oomScoreAdj, () => spawn(calls, command));
   const adapterBirth = readStat(adapterPid)?.process.birth ?? "0";
   calls.onExit(adapterPid, reap);
 
@@ -60,7 +68,7 @@ export function contain(calls: LinuxCalls, command: Command, mark: string | unde
       return { table, members };
     },
     async changed(timeoutMs) {
-      const timer = setTimeout(change.resolve, timeoutMs, undefined);
+      const timer = setTimeout(change.resolve, Math.min(timeoutMs, LONGEST_TIMER_MS), undefined);
       await change.promise;
       clearTimeout(timer);
       change = Promise.withResolvers();

@@ -1,15 +1,15 @@
 import { closeSync } from "node:fs";
 import { constants, uptime } from "node:os";
+import { bindHangUpWatch } from "../hang-up.ts";
 import { loadKoffi } from "../koffi.ts";
 import { bindPosixCalls } from "../posix.ts";
 import type { Delivery, Platform, ProcessIdentity } from "../types.ts";
 import { bindLinuxCalls, type LinuxCalls } from "./calls.ts";
 import { contain } from "./container.ts";
 import { listProcesses } from "./list.ts";
-import { assertOwnProc, readProcess, readResidentBytes } from "./proc.ts";
+import { assertOwnProc, readBytes, readProcess, readThisThread, TICK_MS } from "./proc.ts";
 import { readLinuxRealm } from "./realm.ts";
-
-const TICK_MS = 10;
+import { readUsage } from "./usage.ts";
 
 /** Throws where `/proc`, the addon or pidfds are missing. */
 export function createLinuxPlatform(): Platform {
@@ -20,10 +20,13 @@ export function createLinuxPlatform(): Platform {
 
   return {
     name: "linux",
+    abilities: { oomScore: true, splitsSharedMemory: true },
     realm: () => Promise.resolve(readLinuxRealm("linux")),
     find: (pid) => Promise.resolve(pid).then(readProcess),
     list: listProcesses,
-    residentBytes: (pid) => Promise.resolve(readResidentBytes(pid)),
+    residentBytes: (pid) => Promise.resolve(readBytes(pid, "status", ["VmRSS"])[0]),
+    usage: readUsage,
+    thisThread: readThisThread,
     timeOf: (birth) => Date.now() - uptime() * 1000 + Number(birth) * TICK_MS,
     deliver: (target, signal) => Promise.resolve().then(() => deliver(calls, target, signal)),
     watchParent(expectedPid, onDeath) {
@@ -37,9 +40,10 @@ export function createLinuxPlatform(): Platform {
         (expectedPid !== undefined || !posix.wasOrphaned())
       );
     },
-    contain(command, mark) {
+    watchHangUp: bindHangUpWatch(koffi),
+    contain(command, mark, oomScoreAdj) {
       posix.leaveParentGroup();
-      return Promise.resolve().then(() => contain(calls, command, mark));
+      return Promise.resolve().then(() => contain(calls, command, mark, oomScoreAdj));
     },
   };
 }

@@ -1,6 +1,9 @@
 import { readFileSync, readlinkSync } from "node:fs";
+import { basename } from "node:path";
 import { errorCode } from "../errors.ts";
-import type { LiveProcess, ProcessDetails } from "../types.ts";
+import type { LiveProcess, ProcessDetails, ProcessIdentity } from "../types.ts";
+
+export const TICK_MS = 10;
 
 const PF_EXITING = 0x4;
 const GONE_OR_HIDDEN = new Set(["ENOENT", "ESRCH", "EACCES", "EPERM"]);
@@ -17,7 +20,9 @@ export function readProcess(pid: number): LiveProcess | undefined {
   return entry?.zombie ? undefined : entry?.process;
 }
 
-export function readStat(pid: number): { process: LiveProcess; zombie: boolean } | undefined {
+export type Stat = { process: LiveProcess; zombie: boolean; cpuTicks: number };
+
+export function readStat(pid: number): Stat | undefined {
   const stat = read(pid, "stat");
   if (!stat) return undefined;
 
@@ -31,6 +36,7 @@ export function readStat(pid: number): { process: LiveProcess; zombie: boolean }
   return {
     // A process whose main thread has ended reads as a zombie while its other threads run on.
     zombie: state === "X" || (state === "Z" && Number(threads) <= 1),
+    cpuTicks: Number(fields[11]) + Number(fields[12]),
     process: {
       pid,
       birth,
@@ -56,16 +62,30 @@ export function withDetails({ pid, birth }: LiveProcess): LiveProcess | undefine
   return current?.birth === birth ? { ...current, details } : undefined;
 }
 
-export function readResidentBytes(pid: number): number | undefined {
-  const kibibytes = read(pid, "status")?.match(/^VmRSS:\s+(\d+)/m)?.[1];
-  return kibibytes === undefined ? undefined : Number(kibibytes) * 1024;
+export function readThisThread(): ProcessIdentity | undefined {
+  const link = read("thread-self", "", readlinkSync);
+  const thread = link === undefined ? undefined : readProcess(Number(basename(link)));
+  return thread && { pid: thread.pid, birth: thread.birth };
+}
+
+/** The sizes on a file's `Name: 12 kB` lines. */
+export function readBytes(pid: number, file: string, names: string[]): (number | undefined)[] {
+  const text = read(pid, file);
+  return names.map((name) => {
+    const kibibytes = text?.match(new RegExp(`^${name}:\\s+(\\d+)`, "m"))?.[1];
+    return kibibytes === undefined ? undefined : Number(kibibytes) * 1024;
+  });
 }
 
 type Reader = (path: string, encoding: "utf8") => string;
 
-function read(pid: number, file: string, reader: Reader = readFileSync): string | undefined {
+function read(
+  pid: number | string,
+  file: string,
+  reader: Reader = readFileSync,
+): string | undefined {
   try {
-    return reader(`/proc/${pid}/${file}`, "utf8");
+    return reader(file ? `/proc/${pid}/${file}` : `/proc/${pid}`, "utf8");
   } catch (error) {
     if (GONE_OR_HIDDEN.has(errorCode(error) ?? "")) return undefined;
     throw error;

@@ -2,14 +2,13 @@ import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { constants } from "node:os";
-import { setTimeout } from "node:timers/promises";
+import { nextPoll } from "../pace.ts";
 import { variableOf } from "../table.ts";
 import type { Command, Container, ExitStatus, LiveProcess } from "../types.ts";
 import type { PsReader } from "./ps.ts";
 
 /** Not the lease id, which a wrapper nested inside a session shares with the whole session. */
 const TREE_VARIABLE = "ACPX_WRAPPER_TREE";
-const POLL_MS = 25;
 
 /**
  * With no subreaper, orphans leave the family. Members are the adapter's group, whatever inherited
@@ -53,6 +52,6 @@ export async function contain(list: PsReader["list"], command: Command): Promise
       members = [...table.withDescendants(tops)];
       return { table, members };
     },
-    changed: (timeoutMs) => setTimeout(Math.min(timeoutMs, POLL_MS)),
+    changed: nextPoll,
   };
 }

@@ -1,6 +1,7 @@
+import { bindHangUpWatch } from "../hang-up.ts";
 import { killPid } from "../kill.ts";
-import { loadKoffi } from "../koffi.ts";
-import { bindPosixCalls, type PosixCalls } from "../posix.ts";
+import { loadKoffi, type Koffi } from "../koffi.ts";
+import { bindPosixCalls } from "../posix.ts";
 import type { Platform } from "../types.ts";
 import { contain } from "./container.ts";
 import { createPsReader, type PsOptions } from "./ps.ts";
@@ -10,15 +11,18 @@ const PARENT_POLL_MS = 100;
 
 /** Process groups and `ps`: what every Unix has. */
 export function createPortablePlatform(options: PsOptions = {}): Platform {
-  const { find, list, residentBytes } = createPsReader(options);
-  const posix = tryPosixCalls();
+  const { find, list, residentBytes, usage } = createPsReader(options);
+  const koffi = tryKoffi();
+  const posix = koffi && bindPosixCalls(koffi);
 
   return {
     name: "portable",
+    abilities: { oomScore: false, splitsSharedMemory: false },
     realm: readPortableRealm,
     find,
     list,
     residentBytes,
+    usage,
     timeOf: (birth) => Number(birth) * 1000,
     async deliver({ pid, birth }, signal) {
       return (await find(pid))?.birth === birth ? killPid(pid, signal) : "gone";
@@ -32,6 +36,7 @@ export function createPortablePlatform(options: PsOptions = {}): Platform {
       }, PARENT_POLL_MS);
       return process.ppid === parentPid && (expectedPid !== undefined || !posix?.wasOrphaned());
     },
+    watchHangUp: koffi && bindHangUpWatch(koffi),
     contain(command) {
       posix?.leaveParentGroup();
       return contain(list, command);
@@ -39,9 +44,9 @@ export function createPortablePlatform(options: PsOptions = {}): Platform {
   };
 }
 
-function tryPosixCalls(): PosixCalls | undefined {
+function tryKoffi(): Koffi | undefined {
   try {
-    return bindPosixCalls(loadKoffi());
+    return loadKoffi();
   } catch {
     return undefined;
   }

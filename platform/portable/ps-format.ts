@@ -1,3 +1,5 @@
+import type { Usage } from "../types.ts";
+
 /** Every listing has these columns, then one of free text. */
 export const COLUMNS = "pid=,ppid=,pgid=,stat=,lstart=";
 
@@ -31,6 +33,15 @@ export function parsePs(output: string): PsRow[] {
       text: text.trimEnd(),
     };
   });
+}
+
+/** The `rss` and `time` columns. Linux writes a time as `[dd-]hh:mm:ss`, and the BSDs as `m:ss.cc`. */
+export function parseUsage(text: string): Usage {
+  const [kibibytes, time = ""] = text.split(/ +/);
+  const [seconds = 0, minutes = 0, hours = 0, days = 0] = time.split(/[-:]/).map(Number).reverse();
+  const residentBytes = Number(kibibytes) * 1024;
+  const cpuMs = Math.round((((days * 24 + hours) * 60 + minutes) * 60 + seconds) * 1000);
+  return { residentBytes, memoryBytes: residentBytes, cpuMs };
 }
 
 /** `ps` appends the environment to the arguments, so only what follows them can be trusted. */

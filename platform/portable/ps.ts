@@ -1,8 +1,8 @@
 import { execFile } from "node:child_process";
 import { basename, isAbsolute } from "node:path";
 import { isEarlier, ProcessTable } from "../table.ts";
-import type { ListQuery, LiveProcess } from "../types.ts";
-import { COLUMNS, environmentAfter, parsePs, type PsRow } from "./ps-format.ts";
+import type { ListQuery, LiveProcess, ProcessIdentity, Usage } from "../types.ts";
+import { COLUMNS, environmentAfter, parsePs, parseUsage, type PsRow } from "./ps-format.ts";
 
 export type PsOptions = { ps?: string; timeoutMs?: number };
 
@@ -10,6 +10,7 @@ export type PsReader = {
   find: (pid: number) => Promise<LiveProcess | undefined>;
   list: (query?: ListQuery) => Promise<ProcessTable>;
   residentBytes: (pid: number) => Promise<number | undefined>;
+  usage: (processes: readonly ProcessIdentity[]) => Promise<Map<number, Usage>>;
 };
 
 const IS_MAC = process.platform === "darwin";
@@ -42,6 +43,16 @@ export function createPsReader({ ps = "/bin/ps", timeoutMs = 5000 }: PsOptions):
     async residentBytes(pid) {
       const row = await runFor(pid, "rss");
       return row && Number(row.text) * 1024;
+    },
+    async usage(processes) {
+      const pids = [...processes.map(({ pid }) => pid), process.pid];
+      const rows = await run(["-ww", "-p", pids.join(",")], "rss=,time");
+      return new Map(
+        processes.flatMap(({ pid, birth }) => {
+          const row = rows.get(pid);
+          return row?.birth === birth && isRunning(row) ? [[pid, parseUsage(row.text)]] : [];
+        }),
+      );
     },
     async list({ detailsSince } = {}) {
       const rows = await run([EVERY_PROCESS], "comm");

@@ -1,11 +1,10 @@
-import { setTimeout } from "node:timers/promises";
+import { nextPoll } from "../pace.ts";
 import type { Command, Container } from "../types.ts";
 import { lastError, SELF, type Handle, type WindowsCalls } from "./calls.ts";
 import { whenExited } from "./handle.ts";
 import { listProcesses } from "./list.ts";
 import { spawn } from "./spawn.ts";
 
-const POLL_MS = 25;
 const KILL_ON_JOB_CLOSE = 0x2000;
 const ERROR_MORE_DATA = 234;
 
@@ -31,7 +30,7 @@ export function contain(calls: WindowsCalls, command: Command): Container {
       const pids = otherMembers(calls, job);
       return { table, members: table.all.filter(({ pid }) => pids.has(pid)) };
     },
-    changed: (timeoutMs) => setTimeout(Math.min(timeoutMs, POLL_MS)),
+    changed: nextPoll,
   };
 }
 

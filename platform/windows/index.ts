@@ -1,15 +1,14 @@
 import { hostname } from "node:os";
 import { loadKoffi } from "../koffi.ts";
 import { isEarlier } from "../table.ts";
-import type { Delivery, Platform, ProcessIdentity } from "../types.ts";
+import type { Delivery, Platform, ProcessIdentity, Usage } from "../types.ts";
 import { bindWindowsCalls, SELF, type WindowsCalls } from "./calls.ts";
 import { contain } from "./container.ts";
 import { ACCESS, birthOf, exitCodeOf, openProcess, whenExited, withProcess } from "./handle.ts";
 import { listProcesses } from "./list.ts";
-import { readSnapshot } from "./snapshot.ts";
+import { readSnapshot, STEPS_PER_MS } from "./snapshot.ts";
 
 /** Births count 100 ns steps from the year 1601. */
-const STEPS_PER_MS = 10_000n;
 const UNIX_EPOCH_MS = 11_644_473_600_000;
 /** What Node's own `kill` leaves as the exit code. */
 const TERMINATED = 1;
@@ -22,18 +21,30 @@ export function createWindowsPlatform(): Platform {
 
   return {
     name: "windows",
+    abilities: { oomScore: false, splitsSharedMemory: true },
     // Births are calendar times, which no later boot repeats.
     realm: () => Promise.resolve({ machine, boot: machine, namespace: "windows" }),
     find: async (pid) => (await listProcesses(calls)).at(pid),
     list: (query) => listProcesses(calls, query),
     residentBytes: (pid) =>
-      Promise.resolve().then(() => readSnapshot(calls).get(pid)?.residentBytes),
+      Promise.resolve().then(() => readSnapshot(calls).get(pid)?.usage.residentBytes),
+    usage: (processes) => Promise.resolve().then(() => readUsage(calls, processes)),
     timeOf: (birth) => Number(BigInt(birth) / STEPS_PER_MS) - UNIX_EPOCH_MS,
     deliver: (target) => Promise.resolve().then(() => terminate(calls, target)),
     watchParent: (expectedPid, onDeath) =>
       process.ppid === (expectedPid ?? process.ppid) && watchParent(calls, onDeath),
     contain: (command) => Promise.resolve().then(() => contain(calls, command)),
   };
+}
+
+function readUsage(calls: WindowsCalls, processes: readonly ProcessIdentity[]): Map<number, Usage> {
+  const snapshot = readSnapshot(calls);
+  return new Map(
+    processes.flatMap(({ pid, birth }) => {
+      const entry = snapshot.get(pid);
+      return entry?.process.birth === birth ? [[pid, entry.usage]] : [];
+    }),
+  );
 }
 
 /** Windows has no other signal. The handle stays with its process, whoever gets the pid next. */

@@ -1,23 +1,28 @@
-import type { LiveProcess } from "../types.ts";
+import type { LiveProcess, Usage } from "../types.ts";
 import type { WindowsCalls } from "./calls.ts";
 
 const SYSTEM_PROCESS_INFORMATION = 5;
 const STATUS_INFO_LENGTH_MISMATCH = 0xc0000004;
 const FIRST_GUESS_BYTES = 512 * 1024;
+/** Windows counts time in steps of 100 ns. */
+export const STEPS_PER_MS = 10_000n;
 
 /** Offsets in one process's record. */
 const AT = {
   next: 0x0,
   threads: 0x4,
   created: 0x20,
+  userTime: 0x28,
+  kernelTime: 0x30,
   nameBytes: 0x38,
   name: 0x40,
   pid: 0x50,
   parentPid: 0x58,
   workingSet: 0x90,
+  privateBytes: 0xb8,
 };
 
-export type SnapshotEntry = { process: LiveProcess; residentBytes: number };
+export type SnapshotEntry = { process: LiveProcess; usage: Usage };
 
 /**
  * Every running process, by pid. Toolhelp would need a second look for each creation time, which
@@ -42,7 +47,13 @@ export function readSnapshot(calls: WindowsCalls): Map<number, SnapshotEntry> {
       parentPid: record.readUInt32LE(AT.parentPid),
       name: records.toString("utf16le", nameStart, nameStart + record.readUInt16LE(AT.nameBytes)),
     };
-    entries.set(pid, { process, residentBytes: Number(record.readBigUInt64LE(AT.workingSet)) });
+    const cpuSteps = record.readBigUInt64LE(AT.userTime) + record.readBigUInt64LE(AT.kernelTime);
+    const usage = {
+      residentBytes: Number(record.readBigUInt64LE(AT.workingSet)),
+      memoryBytes: Number(record.readBigUInt64LE(AT.privateBytes)),
+      cpuMs: Number(cpuSteps / STEPS_PER_MS),
+    };
+    entries.set(pid, { process, usage });
   }
   return entries;
 }

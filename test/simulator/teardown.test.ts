@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { tearDown } from "../../wrapper/teardown.ts";
+import { Tree } from "../../wrapper/tree.ts";
 import { ignore } from "./machine.ts";
 import { inWorld } from "./world.ts";
 
@@ -53,7 +54,7 @@ for (const { name, arrange, signals } of ROWS) {
 
       world.self = root;
       const container = containerOf(world, root, adapter);
-      await tearDown(world, container, "SIGTERM", { graceMs: 1000, keep: [] });
+      await tearDown(new Tree(world, container, []), "SIGTERM", 1000);
       assert.ok(container.isEmpty());
       world.exit(root);
       world.self = reaper;

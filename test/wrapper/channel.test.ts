@@ -1,0 +1,104 @@
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { createInterface } from "node:readline";
+import { text } from "node:stream/consumers";
+import { describe, test } from "node:test";
+import { WRAPPER } from "../support/paths.ts";
+import { createScene } from "../support/scene.ts";
+import { BACK_ENDS, UNIX } from "../support/systems.ts";
+import { until } from "../support/wait.ts";
+import { isRunning } from "../support/witness.ts";
+
+for (const { backEnd, env } of BACK_ENDS) {
+  function start(t, command, request = {}) {
+    const variable = JSON.stringify({ hostPid: process.pid, ...request });
+    const child = spawn(WRAPPER, ["--no-handshake", "--grace-ms=100", "--", ...command], {
+      stdio: ["pipe", "pipe", "ignore", "pipe"],
+      env: { ...process.env, ...env, ACPX_WRAPPER_CHANNEL: variable },
+    });
+    t.after(() => child.kill());
+    const reports = [];
+    createInterface(child.stdio[3]).on("line", (line) => reports.push(JSON.parse(line)));
+    const types = () => reports.map(({ type }) => type).join(" ");
+    return { child, reports, types, output: text(child.stdout), closed: once(child, "close") };
+  }
+  const inBackground = (command) => ["sh", "-c", '"$@" & read x; exit 3', "sh", ...command];
+
+  describe(`the channel, on the ${backEnd} back end`, UNIX, () => {
+    const PROBE = ["sh", "-c", 'echo $$ "$ACPX_WRAPPER_CHANNEL"; (: >&3) && echo open; exit 7'];
+
+    test("tells of the start and the exit, and the command gets no part of it", async (t) => {
+      const { reports, output, closed } = start(t, PROBE);
+      await closed;
+      const pid = Number(await output);
+      assert.deepEqual(reports, [
+        { type: "started", adapterPid: pid, processGroupId: pid },
+        { type: "exited", status: { code: 7 } },
+        { type: "done", survivors: [] },
+      ]);
+    });
+
+    test("is ignored, and not passed on, if it is another process's", async (t) => {
+      const { reports, output, closed } = start(t, PROBE, { hostPid: process.ppid });
+      await closed;
+      assert.deepEqual(reports, []);
+      assert.match(await output, /^\d+ \n$/);
+    });
+
+    test("names the errno of a failed start", async (t) => {
+      const { reports, closed } = start(t, ["no-such-adapter"]);
+      await closed;
+      assert.deepEqual(reports, [{ type: "failed", code: "ENOENT" }]);
+    });
+
+    for (const { name, end, order } of [
+      { name: "the exit", end: (child) => child.stdin.end(), order: "exited stopping" },
+      { name: "a signal", end: (child) => child.kill(), order: "stopping exited" },
+    ]) {
+      test(`shows by its order that ${name} ended the tree`, async (t) => {
+        const scene = createScene(t);
+        const { child, types, closed } = start(t, inBackground(scene.shape("stubborn")));
+        await scene.grown();
+        end(child);
+        await closed;
+        assert.equal(types(), `started ${order} done`);
+      });
+    }
+
+    test("ends the tree when the host hangs up", async (t) => {
+      const scene = createScene(t);
+      const bystander = await scene.bystander();
+      const { child } = start(t, scene.shape("own-session"));
+      await scene.grown();
+      child.stdio[3].destroy();
+      await scene.cleared();
+      await bystander.assertUntouched();
+    });
+
+    for (const { name, end, order } of [
+      { name: "it is stopped", end: (child) => child.kill(), order: "stopping done" },
+      { name: "it ends by itself", end: (_, pid) => process.kill(pid), order: "done" },
+    ]) {
+      test(`a lingering tree outlives its command until ${name}`, async (t) => {
+        const scene = createScene(t);
+        const command = inBackground(scene.shape("polite"));
+        const { child, types, closed } = start(t, command, { linger: true });
+        const pid = await scene.grown();
+        child.stdin.end();
+        await until("the command has exited", () => types().includes("exited"));
+        assert.ok(await isRunning(pid));
+        end(child, pid);
+        assert.deepEqual(await closed, [3, null]);
+        assert.equal(types(), `started exited ${order}`);
+        assert.deepEqual(await scene.survivors(), []);
+      });
+    }
+
+    test("a command that leaves nothing does not linger", async (t) => {
+      const { types, closed } = start(t, ["true"], { linger: true });
+      assert.deepEqual(await closed, [0, null]);
+      assert.equal(types(), "started exited done");
+    });
+  });
+}
