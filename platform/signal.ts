@@ -1,3 +1,4 @@
+import type { ChildProcess } from "node:child_process";
 import { killPid } from "./kill.ts";
 import type { ProcessTable } from "./table.ts";
 import type { Delivery, LiveProcess, ProcessSystem } from "./types.ts";
@@ -6,7 +7,9 @@ export type Target =
   /** A process that the caller has proven to be its own, and the listing that proved it. */
   | { process: LiveProcess; seenIn: ProcessTable }
   /** A group that the caller created and has never seen empty. */
-  | { ownGroup: number };
+  | { ownGroup: number }
+  /** The caller's child. Its pid cannot be reused until Node has seen it exit, so it needs no listing. */
+  | { ownChild: ChildProcess };
 
 export type SignalOutcome = Delivery | "refused";
 
@@ -22,6 +25,10 @@ export async function sendSignal(
   if ("ownGroup" in target) {
     const { ownGroup } = target;
     return ownGroup > 1 && ownGroup !== process.pid ? killPid(-ownGroup, signal) : "refused";
+  }
+  if ("ownChild" in target) {
+    const { pid, exitCode, signalCode } = target.ownChild;
+    return pid === undefined || (exitCode ?? signalCode) !== null ? "gone" : killPid(pid, signal);
   }
 
   const { process: proven, seenIn: table } = target;
