@@ -47,6 +47,15 @@ export type Usage = {
   cpuMs: number;
 };
 
+/**
+ * By root pid, the resident bytes of all that is below each wrapper, without the roots that are
+ * gone. Shared pages count in full for each process, so it is a cheap upper bound on `usage`.
+ */
+export type Meter = (roots: readonly ProcessIdentity[]) => Promise<Map<number, number>>;
+
+/** Something about this machine that weakens containment. */
+export type Gap = { problem: string; remedy: string };
+
 /** Facts about this machine's processes. A method that cannot tell rejects; it never guesses. */
 export interface ProcessSystem {
   realm(): Promise<Realm>;
@@ -65,6 +74,9 @@ export interface Platform extends ProcessSystem {
   readonly abilities: { oomScore: boolean; splitsSharedMemory: boolean };
   /** By pid, without those that are gone. */
   usage(processes: readonly ProcessIdentity[]): Promise<Map<number, Usage>>;
+  /** Absent where a tree can be found only by listing every process. */
+  createMeter?(): Meter;
+  gaps?(): Gap[];
   /** The calling thread, which `find` knows by this birth for as long as it lives. */
   thisThread?(): ProcessIdentity | undefined;
   /** For display only. */

@@ -2,7 +2,7 @@ import { errorCode, errorMessage } from "../platform/errors.ts";
 import { exitWith } from "../platform/exit.ts";
 import type { Command, Container, Platform } from "../platform/types.ts";
 import { report, request } from "./host.ts";
-import { print, warn } from "./output.ts";
+import { print, warn, withoutSecrets } from "./output.ts";
 import { GATEWAY_VARIABLE, handshakeLine, LEASE_VARIABLE, markOf } from "./protocol.ts";
 
 const leaseId = process.env[LEASE_VARIABLE];
@@ -19,13 +19,19 @@ export async function startAdapter(platform: Platform, command: Command): Promis
     return container;
   } catch (error) {
     report({ type: "failed", code: errorCode(error) });
-    if (errorCode(error) === "ENOENT") {
-      warn(`"${command[0]}" was not found. Install it, or give its full path.`);
-      exitWith({ code: 127 });
-    }
-    warn(`"${command[0]}" cannot be run (${errorMessage(error)}). Check that it is executable.`);
-    exitWith({ code: 126 });
+    warn(explain(command[0], error));
+    exitWith({ code: errorCode(error) === "ENOENT" ? 127 : 126 });
   }
+}
+
+function explain(program: string, error: unknown): string {
+  const name = withoutSecrets(program);
+  if (/^\w+=/.test(name)) return `"${name}" is not a program. To set a variable, put "env" first.`;
+  if (errorCode(error) === "ENOENT") {
+    return `"${name}" was not found. Install it, or give its full path.`;
+  }
+  const reason = errorMessage(error).split(program).join(name);
+  return `"${name}" cannot be run (${reason}). Check that it is executable.`;
 }
 
 /** False if it could not be written. */

@@ -1,4 +1,5 @@
 import { parseArgs } from "node:util";
+import { withoutSecrets } from "./output.ts";
 import { DEFAULT_GRACE_MS, DEFAULT_KEEP, WRAPPER_NAME, type WrapperSettings } from "./protocol.ts";
 
 const LARGEST_NUMBER = 2 ** 31 - 1;
@@ -34,7 +35,8 @@ export function parseArguments(argv: string[]): WrapperSettings | "help" | "vers
       version: { type: "boolean" },
     },
   });
-  if (positionals[0] !== undefined) throw new Error(`put "--" before "${positionals[0]}"`);
+  if (positionals[0] !== undefined)
+    throw new Error(`put "--" before "${withoutSecrets(positionals[0])}"`);
   if (values.help) return "help";
   if (values.version) return "version";
 

@@ -20,8 +20,8 @@ export type ChannelRequest = {
 /** What the wrapper writes, as one line of JSON each. */
 export type WrapperReport =
   | { type: "started"; adapterPid: number; processGroupId?: number }
-  /** The command could not be started. `code` is an errno's name. */
-  | { type: "failed"; code?: string }
+  /** The command could not be started. `code` is an errno's name, `problem` the wrapper's own. */
+  | { type: "failed"; code?: string; problem?: string }
   | { type: "exited"; status: ExitStatus }
   /** The tree is about to get its one polite signal. */
   | { type: "stopping" }

@@ -9,7 +9,7 @@ import { HELP, parseArguments, USAGE } from "./arguments.ts";
 import { CHANNEL_FD } from "./channel.ts";
 import { listenForEndings } from "./endings.ts";
 import { report, request } from "./host.ts";
-import { print, warn } from "./output.ts";
+import { fail, print, warn } from "./output.ts";
 import { KILL_LIMIT_MS, type WrapperSettings } from "./protocol.ts";
 import { tearDown } from "./teardown.ts";
 import { Tree } from "./tree.ts";
@@ -17,13 +17,16 @@ import { Tree } from "./tree.ts";
 /** Filled in by the build. */
 declare const PACKAGE_VERSION: string;
 
-const FAILED: ExitStatus = { code: 125 };
+const FAILED = { code: 125 };
 
 async function supervise(settings: WrapperSettings): Promise<ExitStatus> {
   assertSupportedNode();
   const endings = listenForEndings();
   const platform = await loadPlatform();
-  if (platform.fallbackReason) warn(`using process groups only: ${platform.fallbackReason}`);
+  if (platform.fallbackReason) {
+    const evenWithChannel = settings.handshake;
+    warn(`using process groups only: ${platform.fallbackReason}`, { evenWithChannel });
+  }
   if (!platform.watchParent(settings.parentPid, endings.end)) {
     throw new Error("the parent process is gone, so nothing was started");
   }
@@ -51,12 +54,10 @@ function readSettings(): WrapperSettings {
     print(`${asked === "help" ? HELP : PACKAGE_VERSION}\n`);
     exitWith({ code: 0 });
   } catch (error) {
-    warn(`${errorMessage(error)}\n${USAGE}`);
-    exitWith({ code: 2 });
+    fail(`${errorMessage(error)}\n${USAGE}`, 2);
   }
 }
 
-supervise(readSettings()).then(exitWith, (error: unknown) => {
-  warn(errorMessage(error));
-  exitWith(FAILED);
-});
+supervise(readSettings()).then(exitWith, (error: unknown) =>
+  fail(errorMessage(error), FAILED.code),
+);

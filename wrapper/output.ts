@@ -1,15 +1,31 @@
 /** Touching `process.stdout` or `process.stderr` could make a pipe non-blocking for the adapter too. */
-import { writeSync } from "node:fs";
+import { existsSync, writeSync } from "node:fs";
+import { exitWith } from "../platform/exit.ts";
+import { report, request } from "./host.ts";
 import { WRAPPER_NAME } from "./protocol.ts";
 
 export function print(text: string): void {
   writeSync(1, text);
 }
 
-export function warn(message: string): void {
+/** A host with a channel learns the facts there, and its stderr holds the command's bytes alone. */
+export function warn(message: string, { evenWithChannel = false } = {}): void {
+  if (request && !evenWithChannel) return;
   try {
     writeSync(2, `${WRAPPER_NAME}: ${message}\n`);
   } catch {
     // The parent, who would have read it, is gone.
   }
+}
+
+/** Ends the wrapper for a reason of its own, where no errno of the command's tells why. */
+export function fail(problem: string, code: number): never {
+  report({ type: "failed", problem });
+  warn(problem);
+  exitWith({ code });
+}
+
+/** What stands in a program's place may be `TOKEN=abc`, or a whole command with its secrets. */
+export function withoutSecrets(program: string): string {
+  return existsSync(program) ? program : program.replace(/([=\s]).+/s, "$1…");
 }

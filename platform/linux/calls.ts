@@ -9,6 +9,7 @@ const SYS_PIDFD_OPEN = 434;
 const PR_SET_CHILD_SUBREAPER = 36;
 const PR_GET_CHILD_SUBREAPER = 37;
 const RLIMIT_LOCKS = 10;
+const LARGEST_MARK = 2n ** 62n;
 const F_SETFD = 2;
 const WNOHANG = 1;
 const POSIX_SPAWN_SETSIGDEF = 0x04;
@@ -27,6 +28,9 @@ export type LinuxCalls = {
   becomeSubreaper(): void;
   /** Linux no longer enforces the limit on file locks, so it is free to carry a number. */
   setMark(mark: string): void;
+  /** Tells without changing this process's own. */
+  canSetMark(): boolean;
+  pageBytes(): number;
   /** Starts a command in a new session, with default signal handling and this very environment. */
   spawn(command: Command): number;
   /** Collects one child that has ended, or says why there is none. */
@@ -38,6 +42,7 @@ export function bindLinuxCalls(koffi: Koffi): LinuxCalls {
   const bind = (prototype: string): ((...args: unknown[]) => number) => libc.func(prototype);
   const syscall = bind("long syscall(long, long, long, long, long)");
   const waitpid = bind("int waitpid(int, void *, int)");
+  const prlimit = bind("int prlimit(int, int, void *, void *)");
 
   const calls: LinuxCalls = {
     openPidfd(pid) {
@@ -66,13 +71,19 @@ export function bindLinuxCalls(koffi: Koffi): LinuxCalls {
       if (prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0) throw systemError("prctl", koffi.errno());
     },
     setMark(mark) {
-      const prlimit = bind("int prlimit(int, int, void *, void *)");
       const limits = new BigUint64Array(2);
       prlimit(0, RLIMIT_LOCKS, null, limits);
       limits[0] = BigInt(mark);
       // Under a lowered hard limit this fails, and the environment is the only inherited evidence.
       prlimit(0, RLIMIT_LOCKS, limits, null);
     },
+    canSetMark() {
+      const limits = new BigUint64Array(2);
+      prlimit(0, RLIMIT_LOCKS, null, limits);
+      const [, hard = 0n] = limits;
+      return hard >= LARGEST_MARK && prlimit(0, RLIMIT_LOCKS, limits, null) === 0;
+    },
+    pageBytes: () => bind("int getpagesize()")(),
     spawn(command) {
       const attributes = new Uint8Array(OPAQUE_BYTES);
       const everySignal = new Uint8Array(OPAQUE_BYTES).fill(0xff);

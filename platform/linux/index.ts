@@ -6,8 +6,17 @@ import { bindPosixCalls } from "../posix.ts";
 import type { Delivery, Platform, ProcessIdentity } from "../types.ts";
 import { bindLinuxCalls, type LinuxCalls } from "./calls.ts";
 import { contain } from "./container.ts";
+import { findGaps } from "./gaps.ts";
 import { listProcesses } from "./list.ts";
-import { assertOwnProc, readBytes, readProcess, readThisThread, TICK_MS } from "./proc.ts";
+import { createMeter } from "./meter.ts";
+import {
+  assertOwnProc,
+  listsChildren,
+  readBytes,
+  readProcess,
+  readThisThread,
+  TICK_MS,
+} from "./proc.ts";
 import { readLinuxRealm } from "./realm.ts";
 import { readUsage } from "./usage.ts";
 
@@ -26,6 +35,8 @@ export function createLinuxPlatform(): Platform {
     list: listProcesses,
     residentBytes: (pid) => Promise.resolve(readBytes(pid, "status", ["VmRSS"])[0]),
     usage: readUsage,
+    createMeter: listsChildren() ? () => createMeter(calls.pageBytes()) : undefined,
+    gaps: () => findGaps(calls),
     thisThread: readThisThread,
     timeOf: (birth) => Date.now() - uptime() * 1000 + Number(birth) * TICK_MS,
     deliver: (target, signal) => Promise.resolve().then(() => deliver(calls, target, signal)),

@@ -1,4 +1,4 @@
-import { readFileSync, readlinkSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { basename } from "node:path";
 import { errorCode } from "../errors.ts";
 import type { LiveProcess, ProcessDetails, ProcessIdentity } from "../types.ts";
@@ -68,6 +68,29 @@ export function readThisThread(): ProcessIdentity | undefined {
   return thread && { pid: thread.pid, birth: thread.birth };
 }
 
+/** A kernel can be built without these files. */
+export function listsChildren(): boolean {
+  return existsSync("/proc/thread-self/children");
+}
+
+/** Each thread has children of its own. Hidden processes and zombies are among them. */
+export function readChildren(
+  pid: number,
+  threads: (number | string)[] = readThreads(pid),
+): number[] {
+  return threads.flatMap(
+    (thread) => read(pid, `task/${thread}/children`)?.match(/\d+/g)?.map(Number) ?? [],
+  );
+}
+
+function readThreads(pid: number): string[] {
+  return read(pid, "task", (path) => readdirSync(path).join())?.split(",") ?? [];
+}
+
+export function readResidentPages(pid: number): number {
+  return Number(read(pid, "statm")?.split(" ")[1] ?? 0);
+}
+
 /** The sizes on a file's `Name: 12 kB` lines. */
 export function readBytes(pid: number, file: string, names: string[]): (number | undefined)[] {
   const text = read(pid, file);
@@ -77,15 +100,14 @@ export function readBytes(pid: number, file: string, names: string[]): (number |
   });
 }
 
-type Reader = (path: string, encoding: "utf8") => string;
-
-function read(
+/** Undefined if the process is gone, or the file is not ours to see. */
+export function read(
   pid: number | string,
   file: string,
-  reader: Reader = readFileSync,
+  reader: (path: string) => string = (path) => readFileSync(path, "utf8"),
 ): string | undefined {
   try {
-    return reader(file ? `/proc/${pid}/${file}` : `/proc/${pid}`, "utf8");
+    return reader(file ? `/proc/${pid}/${file}` : `/proc/${pid}`);
   } catch (error) {
     if (GONE_OR_HIDDEN.has(errorCode(error) ?? "")) return undefined;
     throw error;

@@ -14,14 +14,21 @@ for (const { backEnd, env } of BACK_ENDS) {
   function start(t, command, request = {}) {
     const variable = JSON.stringify({ hostPid: process.pid, ...request });
     const child = spawn(WRAPPER, ["--no-handshake", "--grace-ms=100", "--", ...command], {
-      stdio: ["pipe", "pipe", "ignore", "pipe"],
+      stdio: ["pipe", "pipe", "pipe", "pipe"],
       env: { ...process.env, ...env, ACPX_WRAPPER_CHANNEL: variable },
     });
     t.after(() => child.kill());
     const reports = [];
     createInterface(child.stdio[3]).on("line", (line) => reports.push(JSON.parse(line)));
     const types = () => reports.map(({ type }) => type).join(" ");
-    return { child, reports, types, output: text(child.stdout), closed: once(child, "close") };
+    return {
+      child,
+      reports,
+      types,
+      output: text(child.stdout),
+      errors: text(child.stderr),
+      closed: once(child, "close"),
+    };
   }
   const inBackground = (command) => ["sh", "-c", '"$@" & read x; exit 3', "sh", ...command];
 
@@ -46,10 +53,28 @@ for (const { backEnd, env } of BACK_ENDS) {
       assert.match(await output, /^\d+ \n$/);
     });
 
-    test("names the errno of a failed start", async (t) => {
-      const { reports, closed } = start(t, ["no-such-adapter"]);
+    test("names the errno of a failed start, which stderr does not", async (t) => {
+      const { reports, errors, closed } = start(t, ["no-such-adapter"]);
       await closed;
       assert.deepEqual(reports, [{ type: "failed", code: "ENOENT" }]);
+      assert.equal(await errors, "");
+    });
+
+    test("names a failure of the wrapper's own, which stderr does not", async (t) => {
+      const { reports, errors, closed } = start(t, []);
+      await closed;
+      assert.match(reports[0].problem, /expected a command/);
+      assert.equal(await errors, "");
+    });
+
+    test("leaves stderr to the command when a daemon is spared", async (t) => {
+      const scene = createScene(t);
+      const script = 'echo own >&2; "$@" >/dev/null 2>&1; read x';
+      const { child, errors } = start(t, ["sh", "-c", script, "sh", ...scene.shape("kept")]);
+      const pid = await scene.grown();
+      child.stdin.end();
+      assert.equal(await errors, "own\n");
+      assert.ok(await isRunning(pid));
     });
 
     for (const { name, end, order } of [

@@ -77,6 +77,19 @@ for (const { backEnd, env } of BACK_ENDS) {
       assert.match(denied.stderr, /plain" cannot be run .* executable/);
     });
 
+    test("a secret in the program's place is not repeated", async () => {
+      for (const { args, cause } of [
+        { args: ["--", "TOKEN=hunter2", "cat"], cause: /"TOKEN=…" is not a program.* "env"/ },
+        { args: ["--", "agent --token hunter2"], cause: /"agent …" was not found/ },
+        { args: ["--", "/dev/null/agent hunter2"], cause: /agent …" cannot be run/ },
+        { args: ["TOKEN=hunter2", "--", "cat"], cause: /put "--" before "TOKEN=…"/ },
+      ]) {
+        const { stderr } = await execa(WRAPPER, args, { env, reject: false });
+        assert.match(stderr, cause);
+        assert.doesNotMatch(stderr, /hunter2/);
+      }
+    });
+
     test("arguments arrive exactly", async () => {
       const script = "console.log(JSON.stringify(process.argv.slice(1)))";
       assert.deepEqual(
