@@ -10,7 +10,7 @@ const MAY_IMPORT = {
   wrapper: ["platform/"],
   controller: ["platform/", "visibility/", "wrapper/protocol"],
   cli: ["controller/", "platform/errors", "platform/node-version"],
-  plugin: ["controller/", "platform/errors"],
+  plugin: ["controller/", "platform/agent-line", "platform/errors"],
 };
 
 const FOLDERS = [...Object.keys(MAY_IMPORT), "build", "test"].join("|");

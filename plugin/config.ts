@@ -4,6 +4,7 @@ import { z } from "zod";
 import { wordsOf } from "../controller/acpx/stored-command.ts";
 import type { ControllerOptions } from "../controller/index.ts";
 import { parseInput, readSettings } from "../controller/options.ts";
+import { splitOnWindows } from "../platform/agent-line.ts";
 import type { ServiceContext } from "./host.ts";
 
 /** The Gateway gives up on a plugin's `stop` after five seconds, and its timers can run late. */
@@ -82,7 +83,7 @@ export function readConfig(
 /** `command` is a program's absolute path, or else a line with shell-like quotes. No shell runs it. */
 function argvOf({ command, args }: Config["agents"][string]): string[] {
   const isPath = isAbsolute(command) && existsSync(command);
-  return [...(isPath ? [command] : wordsOf(command)), ...args];
+  return [...(isPath ? [command] : wordsOf(splitOnWindows(command))), ...args];
 }
 
 function checkGrace(options: ControllerOptions): void {

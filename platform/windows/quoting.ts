@@ -1,6 +1,8 @@
 /** Windows passes a program one line, not a list. These are the rules by which C runtimes split it. */
 
 const WORD = /(?:\\[\\"]|"(?:\\[\\"]|\\(?![\\"])|[^"\\])*"?|[^ \t"])+/g;
+const WRITTEN_PIECE = /'([^']*)'|(?:\\[\\"]|"(?:\\[\\"]|[^"])*"?|[^\s"'])+|'/g;
+const WRITTEN_WORD = new RegExp(`(?:${WRITTEN_PIECE.source})+`, "g");
 
 export function quoteArgument(argument: string): string {
   return /^[^\s"]+$/.test(argument) ? argument : enclose(argument, '\\"');
@@ -22,11 +24,20 @@ function escapeForCmd(text: string): string {
 }
 
 export function splitCommandLine(line: string): string[] {
-  return (line.match(WORD) ?? []).map((word) =>
-    word.replace(
-      /(\\*)"/g,
-      (_, { length }: string) => "\\".repeat(length >> 1) + (length % 2 ? '"' : ""),
-    ),
+  return (line.match(WORD) ?? []).map(unquote);
+}
+
+/** A line from a config, in which single quotes group too. One with no partner is an apostrophe. */
+export function splitWrittenLine(line: string): string[] {
+  return (line.match(WRITTEN_WORD) ?? []).map((word) =>
+    word.replace(WRITTEN_PIECE, (piece, literal?: string) => literal ?? unquote(piece)),
+  );
+}
+
+function unquote(text: string): string {
+  return text.replace(
+    /(\\*)"/g,
+    (_, { length }: string) => "\\".repeat(length >> 1) + (length % 2 ? '"' : ""),
   );
 }
 
