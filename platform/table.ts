@@ -44,6 +44,7 @@ export class ProcessTable {
 
   parentOf(child: LiveProcess): LiveProcess | undefined {
     const parent = this.at(child.parentPid);
+    if (child.parentIsProven) return parent;
     // A parent younger than its child is a stranger that took the real parent's pid.
     return parent && parent !== child && !isEarlier(child.birth, parent.birth) ? parent : undefined;
   }

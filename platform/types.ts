@@ -9,6 +9,8 @@ export type Realm = { machine: string; boot: string; namespace: string };
 /** A process that is running. Zombies are not. */
 export type LiveProcess = ProcessIdentity & {
   parentPid: number;
+  /** The back end has ruled out a stranger with the parent's pid, by other means than births. */
+  parentIsProven?: boolean;
   name: string;
   groupId?: number;
   sessionId?: number;

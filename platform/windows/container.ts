@@ -5,6 +5,7 @@ import { whenExited } from "./handle.ts";
 import { listProcesses } from "./list.ts";
 import { spawn } from "./spawn.ts";
 
+const BREAKAWAY_OK = 0x800;
 const KILL_ON_JOB_CLOSE = 0x2000;
 const ERROR_MORE_DATA = 234;
 
@@ -16,7 +17,9 @@ const PID_LIST = { kind: 3, count: 4, pids: 8 };
  * the Job's only handle: however it ends, Windows then terminates every member.
  */
 export function contain(calls: WindowsCalls, command: Command): Container {
-  const job = joinNewJob(calls);
+  const job = joinNewJob(calls, KILL_ON_JOB_CLOSE);
+  // A program that asks to break away cannot start unless it may. It leaves only this inner Job.
+  joinNewJob(calls, BREAKAWAY_OK);
   const adapter = spawn(calls, command);
 
   return {
@@ -34,10 +37,9 @@ export function contain(calls: WindowsCalls, command: Command): Container {
   };
 }
 
-/** No member may break away: Cygwin and Git Bash would do so with every program that they start. */
-function joinNewJob(calls: WindowsCalls): Handle {
+function joinNewJob(calls: WindowsCalls, flags: number): Handle {
   const limits = Buffer.alloc(LIMITS.bytes);
-  limits.writeUInt32LE(KILL_ON_JOB_CLOSE, LIMITS.flags);
+  limits.writeUInt32LE(flags, LIMITS.flags);
   const job = calls.CreateJobObjectW(null, null);
   const joined =
     job &&

@@ -7,6 +7,8 @@ const ERROR_ACCESS_DENIED = 5;
 const ERROR_INVALID_PARAMETER = 87;
 const STILL_ACTIVE = 259;
 const INFINITE = 0xffffffff;
+const ONCE = 0x8;
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 type Unopened = "gone" | "denied";
 
@@ -49,17 +51,14 @@ export function exitCodeOf(calls: WindowsCalls, handle: Handle): number | undefi
   return code[0] === STILL_ACTIVE ? undefined : code[0];
 }
 
-/** Resolves to the exit code. The wait takes one thread of Node's pool, and no timer. */
-export async function whenExited(calls: WindowsCalls, handle: Handle): Promise<number> {
-  // Node joins the pool's threads as it exits, so the wait has to end then too.
-  const leaving = calls.CreateEventW(null, 1, 0, null);
-  if (!leaving) throw lastError(calls, "create an event");
-  process.once("exit", () => calls.SetEvent(leaving));
-
-  const handles = BigInt64Array.of(BigInt(handle), BigInt(leaving));
-  await new Promise((resolve) => {
-    calls.WaitForMultipleObjects.async(handles.length, handles, 0, INFINITE, resolve);
-  });
-  // Naming the array here keeps it from being collected while the other thread reads it.
-  return exitCodeOf(calls, Number(handles[0])) ?? STILL_ACTIVE;
+/** Resolves to the exit code. A thread of Windows's own waits, since Node's pool may have just one. */
+export function whenExited(calls: WindowsCalls, handle: Handle): Promise<number> {
+  const { promise, resolve } = Promise.withResolvers<number>();
+  const onExit = calls.callbackFor(() => resolve(exitCodeOf(calls, handle) ?? STILL_ACTIVE));
+  if (!calls.RegisterWaitForSingleObject(Buffer.alloc(8), handle, onExit, null, INFINITE, ONCE)) {
+    throw lastError(calls, "wait for a process");
+  }
+  // Node knows nothing of that wait, and would exit.
+  const stayAlive = setInterval(() => undefined, LONGEST_TIMER_MS);
+  return promise.finally(() => clearInterval(stayAlive));
 }

@@ -5,6 +5,7 @@ import type { Delivery, Platform, ProcessIdentity, Usage } from "../types.ts";
 import { bindWindowsCalls, SELF, type WindowsCalls } from "./calls.ts";
 import { contain } from "./container.ts";
 import { ACCESS, birthOf, exitCodeOf, openProcess, whenExited, withProcess } from "./handle.ts";
+import { watchHangUp } from "./hang-up.ts";
 import { listProcesses } from "./list.ts";
 import { readSnapshot, STEPS_PER_MS } from "./snapshot.ts";
 
@@ -33,6 +34,7 @@ export function createWindowsPlatform(): Platform {
     deliver: (target) => Promise.resolve().then(() => terminate(calls, target)),
     watchParent: (expectedPid, onDeath) =>
       process.ppid === (expectedPid ?? process.ppid) && watchParent(calls, onDeath),
+    watchHangUp: (fd, onHangUp) => watchHangUp(calls, fd, onHangUp),
     contain: (command) => Promise.resolve().then(() => contain(calls, command)),
   };
 }
@@ -64,8 +66,14 @@ function watchParent(calls: WindowsCalls, onDeath: () => void): boolean {
     throw new Error("the parent process cannot be watched. Run both as the same user.");
   }
   // A parent's pid is never updated, so by now it may be a younger stranger's.
-  const isStranger = isEarlier(birthOf(calls, SELF), birthOf(calls, parent));
+  const isStranger = isEarlier(birthOf(calls, SELF), birthOf(calls, parent)) && !cameFirst(calls);
   if (isStranger || exitCodeOf(calls, parent) !== undefined) return false;
   void whenExited(calls, parent).then(onDeath);
   return true;
+}
+
+/** After the clock is set back a true parent looks younger too, but is still listed first. */
+function cameFirst(calls: WindowsCalls): boolean {
+  const pids = [...readSnapshot(calls).keys()];
+  return pids.slice(0, pids.indexOf(process.pid)).includes(process.ppid);
 }

@@ -10,19 +10,20 @@ export async function listProcesses(
   { detailsSince, previous }: ListQuery = {},
 ): Promise<ProcessTable> {
   const pace = createPacer();
-  const snapshot = readSnapshot(calls);
+  const older = new Set<number>();
   const all: LiveProcess[] = [];
+  let isRecent = false;
 
-  for (const { process: entry } of snapshot.values()) {
+  for (const { process: entry } of readSnapshot(calls).values()) {
     // An orphan goes on naming its dead parent's pid, which a younger stranger may have by now.
-    const parent = snapshot.get(entry.parentPid)?.process;
-    const parentPid = parent && !isEarlier(entry.birth, parent.birth) ? parent.pid : 0;
-    const details =
-      detailsSince === undefined || isEarlier(entry.birth, detailsSince)
-        ? undefined
-        : (previous?.find(entry)?.details ?? readDetails(calls, entry));
+    const parentPid = older.has(entry.parentPid) ? entry.parentPid : 0;
+    older.add(entry.pid);
+    isRecent ||= detailsSince !== undefined && !isEarlier(entry.birth, detailsSince);
+    const details = isRecent
+      ? (previous?.find(entry)?.details ?? readDetails(calls, entry))
+      : undefined;
     if (details === "gone") continue;
-    all.push({ ...entry, parentPid, details });
+    all.push({ ...entry, parentPid, parentIsProven: true, details });
     await pace();
   }
   return new ProcessTable(all, process.pid);

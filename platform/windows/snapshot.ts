@@ -25,7 +25,8 @@ const AT = {
 export type SnapshotEntry = { process: LiveProcess; usage: Usage };
 
 /**
- * Every running process, by pid. Toolhelp would need a second look for each creation time, which
+ * Every running process, by pid, in the order of their creation. Births do not give that order, since
+ * they follow the clock when it is set back. Toolhelp would need a second look for each birth, which
  * other users' processes refuse, and by which a pid may have changed hands.
  */
 export function readSnapshot(calls: WindowsCalls): Map<number, SnapshotEntry> {

@@ -28,6 +28,23 @@ test("a process is terminated only under its own birth", async (t) => {
   await assertAllDie([target]);
 });
 
+test("memory and CPU time are measured, and only under a process's own birth", async (t) => {
+  const scene = await openScene(t);
+  const [idle, self] = [await scene.startBystander(), await platform.find(process.pid)];
+  const before = (await platform.usage([self])).get(self.pid);
+  const ballast = Buffer.alloc(200_000_000, 1);
+  const { birth } = await platform.find(idle.pid);
+  const usage = await platform.usage([self, { pid: idle.pid, birth: earlier(birth) }]);
+
+  assert.deepEqual([...usage.keys()], [self.pid]);
+  const { memoryBytes, residentBytes, cpuMs } = usage.get(self.pid);
+  for (const grown of [memoryBytes - before.memoryBytes, residentBytes - before.residentBytes]) {
+    assert.ok(grown > ballast.length * 0.75 && grown < ballast.length * 2, `grew by ${grown}`);
+  }
+  const { user, system } = process.cpuUsage();
+  assert.ok(cpuMs > 0 && cpuMs <= (user + system) / 1000 + 100, `${cpuMs} ms`);
+});
+
 test("a command line and an environment are read as they were given", async (t) => {
   const scene = await openScene(t);
   const argv = [...fixture("idler.mjs"), "idler", 'a "b" c\\', "", "é&%"];

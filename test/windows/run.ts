@@ -2,13 +2,14 @@
 import { execa } from "execa";
 import { runUnderWine } from "./wine.ts";
 
+const given = process.argv.slice(2);
 const NODE_ARGUMENTS = [
   "--test",
   "--test-concurrency=1",
   "--test-timeout=600000",
   "--test-reporter=spec",
-  ...process.argv.slice(2),
-  "test/windows/*.suite.ts",
+  ...given,
+  ...(given.some((word) => word.endsWith(".suite.ts")) ? [] : ["test/windows/*.suite.ts"]),
 ];
 
 if (process.platform === "win32") {

@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { cp, mkdir, mkdtemp, rm } from "node:fs/promises";
+import { cp, mkdtemp, rm, symlink } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { execa } from "execa";
@@ -10,11 +10,13 @@ import { installMissing } from "../build/install.ts";
 const NODE_VERSION = "22.22.2";
 const CACHE = resolve(".cache/windows");
 const ADDON_PACKAGE = "@koromix/koffi-win32-x64";
-const TIME_LIMIT_MS = 30 * 60_000;
+const FAKETIME = "/usr/lib/x86_64-linux-gnu/faketime/libfaketime.so.1";
+const TIME_LIMIT_MS = 45 * 60_000;
 
 /**
  * Node under Wine cannot write to a Unix pipe, so its output goes through a file. The null driver
- * lets windows be created without a display. When this script ends, so does its PID namespace.
+ * lets windows be created without a display. Wine's server dates each process, and runs on a clock
+ * that a test can set through a file. When this script ends, so does its PID namespace.
  */
 const SCRIPT = `
   node=$1 log=$HOME/log
@@ -26,6 +28,8 @@ const SCRIPT = `
     wine winecfg -v win10 &&
     wine reg add 'HKCU\\Software\\Wine\\Drivers' /v Graphics /d null /f > /dev/null &&
     wineserver --kill && wineserver --wait &&
+    echo +0 > "$FAKETIME_TIMESTAMP_FILE" &&
+    LD_PRELOAD=${FAKETIME} wineserver --persistent &&
     wine "$node" test/windows/build.ts &&
     wine "$node" "$@"
   ) &
@@ -38,9 +42,12 @@ const SCRIPT = `
 
 /** Builds the `.exe` with a Windows Node, and runs that Node with these arguments. True on success. */
 export async function runUnderWine(nodeArguments) {
-  await installMissing({ wine: "/usr/bin/wine", wine64: "/usr/lib/wine/wine64" });
+  await installMissing({
+    wine: "/usr/bin/wine",
+    wine64: "/usr/lib/wine/wine64",
+    libfaketime: FAKETIME,
+  });
   const node = await installNode();
-  const cwd = await stagePackage();
   const home = await mkdtemp(join(tmpdir(), "acpx-wine-"));
   const env = {
     PATH: "/usr/bin:/bin",
@@ -50,6 +57,9 @@ export async function runUnderWine(nodeArguments) {
     WINEPREFIX: join(home, "prefix"),
     WINEDEBUG: "-all",
     WINEDLLOVERRIDES: "mscoree,mshtml=",
+    FAKETIME_TIMESTAMP_FILE: join(home, "clock"),
+    FAKETIME_CACHE_DURATION: "1",
+    FAKETIME_DONT_FAKE_MONOTONIC: "1",
   };
   const asRoot = process.getuid() === 0 ? [] : ["--user", "--map-root-user"];
   const namespaces = [...asRoot, "--net", "--pid", "--mount-proc", "--fork", "--kill-child"];
@@ -58,7 +68,7 @@ export async function runUnderWine(nodeArguments) {
       "unshare",
       [...namespaces, "sh", "-c", SCRIPT, "sh", node, ...nodeArguments],
       {
-        cwd,
+        cwd: await stagePackage(home),
         env,
         extendEnv: false,
         stdio: "inherit",
@@ -91,8 +101,9 @@ async function installNode() {
 }
 
 /** A copy of the package as it would be on Windows. It finds its other dependencies further up. */
-async function stagePackage() {
-  const stage = join(CACHE, "package");
+async function stagePackage(home) {
+  const stage = join(home, "package");
+  await symlink(resolve("node_modules"), join(home, "node_modules"));
   const parts = [
     "package.json",
     "build",
@@ -102,8 +113,6 @@ async function stagePackage() {
     "test/support/wait.ts",
     "node_modules/koffi",
   ];
-  await rm(stage, { recursive: true, force: true });
-  await mkdir(stage, { recursive: true });
   const options = { recursive: true, filter: (path) => path !== join("dist", "bin") };
   for (const part of parts) await cp(part, join(stage, part), options);
   await cp(await unpackLocked(ADDON_PACKAGE), join(stage, "node_modules", ADDON_PACKAGE), options);

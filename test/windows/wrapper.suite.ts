@@ -33,11 +33,17 @@ const ENDINGS = [
   { ending: "the adapter exits", end: ({ adapter }) => adapter.exit(0) },
 ];
 
-for (const { ending, end } of ENDINGS) {
-  test(`the whole tree dies when ${ending}`, async (t) => {
+const POOLS = [
+  { pool: "", env: {} },
+  { pool: ", with one thread in Node's pool", env: { UV_THREADPOOL_SIZE: "1" } },
+];
+const CASES = ENDINGS.flatMap((ending) => POOLS.map((pool) => ({ ...ending, ...pool })));
+
+for (const { ending, end, pool, env } of CASES) {
+  test(`the whole tree dies when ${ending}${pool}`, async (t) => {
     const scene = await openScene(t);
     const bystander = await scene.startBystander();
-    scene.start([...fixture("parent.mjs"), WRAPPER, "--", ...AGENT]);
+    scene.start([...fixture("parent.mjs"), WRAPPER, "--", ...AGENT], { env });
     const [parent, tree] = [await scene.meet("parent"), await scene.meetTree()];
     await assertAllLive(tree);
 
@@ -58,6 +64,17 @@ test("twin: without the Job, the same tree outlives its parent and its adapter",
   process.kill(adapter.pid);
   await assertAllDie([adapter]);
   await assertAllLive(helpers);
+});
+
+test("a program that asks to break away from its Job starts, and ends with the tree", async (t) => {
+  const scene = await openScene(t);
+  const { child } = scene.start([WRAPPER, "--", ...fixture("breakaway.mjs")]);
+  const adapter = await scene.meet("adapter");
+  assert.equal(adapter.windowsError, undefined);
+  const runaway = await scene.meet("runaway");
+  await assertAllLive([runaway]);
+  child.kill();
+  await assertAllDie([adapter, runaway]);
 });
 
 test("helpers get the grace period after the adapter, and it ends when they do", async (t) => {
