@@ -1,10 +1,6 @@
 /** Builds `dist/`: the library, the wrapper's bundle, and this platform's binary. */
 import { createHash } from "node:crypto";
-import { existsSync } from "node:fs";
-import { chmod, glob, readFile, rm, writeFile } from "node:fs/promises";
-import { execa } from "execa";
-import { buildBinary, planForThisMachine } from "./binary.ts";
-import { bundleWrapper } from "./bundle.ts";
+import { chmodSync, existsSync, globSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 
 const STAMP = "dist/.built-from";
 const SOURCES = [
@@ -12,25 +8,41 @@ const SOURCES = [
   "{package,package-lock,tsconfig,build/tsconfig.dist}.json",
 ];
 
-const sourceHash = await hashSources();
-const isCurrent = existsSync(STAMP) && (await readFile(STAMP, "utf8")) === sourceHash;
-if (!isCurrent || !process.argv.includes("--if-stale")) {
-  await rm("dist", { recursive: true, force: true });
+const BINARY_STAMP = "dist/bin/.built-from";
+/** Besides the bundle. The lockfile stands for Node, pkg and koffi's addon. */
+const BINARY_SOURCES = ["{build,platform}/binary.ts", "build/sign.ts", "package-lock.json"];
+
+// The tools are imported only where they are needed: most runs find nothing to do.
+await whenStale(STAMP, SOURCES, async () => {
   await buildLibrary();
-  // pkg changes the working directory while it runs, so nothing may run beside it.
-  await buildBinary(await bundleWrapper(), planForThisMachine());
-  await writeFile(STAMP, sourceHash);
-}
+  const bundle = await (await import("./bundle.ts")).bundleWrapper();
+  await whenStale(BINARY_STAMP, [bundle, ...BINARY_SOURCES], async () => {
+    const { buildBinary, planForThisMachine } = await import("./binary.ts");
+    rmSync("dist/bin", { recursive: true, force: true });
+    // pkg changes the working directory while it runs, so nothing may run beside it.
+    await buildBinary(bundle, planForThisMachine());
+  });
+});
 
 async function buildLibrary(): Promise<void> {
+  const { execa } = await import("execa");
+  for (const output of globSync("dist/!(bin)")) rmSync(output, { recursive: true });
   await execa({ preferLocal: true, stdio: "inherit" })`tsc --project build/tsconfig.dist.json`;
-  await chmod("dist/cli/main.js", 0o755);
+  chmodSync("dist/cli/main.js", 0o755);
 }
 
-async function hashSources(): Promise<string> {
-  const files: string[] = [];
-  for await (const file of glob(SOURCES)) files.push(file);
+async function whenStale(
+  stamp: string,
+  sources: string[],
+  build: () => Promise<void>,
+): Promise<void> {
   const hash = createHash("sha256").update(`${process.platform} ${process.arch}`);
-  for (const file of files.sort()) hash.update(file).update(await readFile(file));
-  return hash.digest("hex");
+  for (const file of globSync(sources).sort()) hash.update(file).update(readFileSync(file));
+  const digest = hash.digest("hex");
+  const isCurrent = existsSync(stamp) && readFileSync(stamp, "utf8") === digest;
+  if (isCurrent && process.argv.includes("--if-stale")) return;
+  // A build that fails must not look current once the edit is undone.
+  rmSync(stamp, { force: true });
+  await build();
+  writeFileSync(stamp, digest);
 }
