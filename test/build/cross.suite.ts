@@ -81,7 +81,7 @@ test("one command builds every platform", async (t) => {
   await execa(process.execPath, ["build/all.ts"]);
   assert.deepEqual(
     readdirSync("release").sort(),
-    BUILDS.map(({ name }) => name),
+    [...BUILDS.map(({ name }) => name), "main"].sort(),
   );
 
   for (const { name, binary, format, machine } of BUILDS) {
