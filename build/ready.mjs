@@ -4,8 +4,10 @@
 import { spawnSync } from "node:child_process";
 import { existsSync, readFileSync } from "node:fs";
 
-if (!isInstalled())
+if (!isInstalled()) {
   run("npm ci --ignore-scripts --include=dev --include=optional --loglevel=error");
+  run("node build/file-helper.ts");
+}
 run(`node build/build.ts ${process.argv.includes("--force") ? "" : "--if-stale"}`);
 
 /** @returns {boolean} */
