@@ -1,6 +1,7 @@
 // Installs the package as its users do, outside the checkout. Needs git, tar and the npm registry.
 import assert from "node:assert/strict";
 import {
+  appendFileSync,
   cpSync,
   existsSync,
   mkdirSync,
@@ -11,8 +12,9 @@ import {
   rmSync,
   writeFileSync,
 } from "node:fs";
+import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
-import { delimiter, dirname, join } from "node:path";
+import { join } from "node:path";
 import { after, before, describe, test } from "node:test";
 import { pathToFileURL } from "node:url";
 import { execa } from "execa";
@@ -20,18 +22,20 @@ import { inPackage } from "../support/paths.ts";
 import { UNIX } from "../support/systems.ts";
 import { isRunning } from "../support/witness.ts";
 import { pack } from "./pack.ts";
+import {
+  assertCommandsWork,
+  assertConsumerWorks,
+  assertFileAccessIsNative,
+  findingsOf,
+  install,
+  MACHINE,
+  SUPPORTED_NODE,
+} from "./project.ts";
 
 const top = realpathSync(mkdtempSync(join(tmpdir(), "package-")));
 const repository = join(top, "repository");
-/** Without the Node and the tools that npm put on the PATH for this script. */
-const MACHINE = {
-  PATH: process.env.PATH.split(delimiter)
-    .filter((folder) => !folder.endsWith(join("node_modules", ".bin")))
-    .join(delimiter),
-};
-/** The machine's Node may be able to build the package, yet too old to run it. */
-const SUPPORTED_NODE = { PATH: dirname(process.execPath) + delimiter + MACHINE.PATH };
-let tarball;
+const clone = join(top, "clone");
+let firstStart, tarball;
 
 /** A repository of the files as they are now, committed or not. */
 async function snapshot() {
@@ -44,67 +48,6 @@ async function snapshot() {
   await git`git init`;
   await git`git add --all`;
   await git`git -c user.name=test -c user.email=test@example.com commit --message=snapshot`;
-}
-
-async function install(t, ...args) {
-  const cwd = mkdtempSync(join(top, "a project "));
-  t.after(() => rmSync(cwd, { recursive: true, force: true }));
-  writeFileSync(join(cwd, "package.json"), '{ "type": "module" }');
-  await execa("npm", ["install", "--no-audit", "--no-fund", ...args], { cwd, env: MACHINE });
-
-  const options = { cwd, env: SUPPORTED_NODE, reject: false };
-  const command = (name, ...args) => execa(join(cwd, "node_modules", ".bin", name), args, options);
-  const lifecycle = (...args) =>
-    command("acpx-lifecycle", ...args, "--state-dir", join(cwd, "state"));
-  return { cwd, installed: join(cwd, "node_modules", "acpx-lifecycle"), command, lifecycle };
-}
-
-/** Returns the name of the wrapper that the session ran under. */
-async function assertCommandsWork({ cwd, command, lifecycle }) {
-  const run = await lifecycle("run", "--json", "--prompt", "ping");
-  assert.equal(run.exitCode, 0, run.stderr);
-  const { reply, trees } = JSON.parse(run.stdout);
-  assert.match(reply, /You said "ping"/);
-  assert.deepEqual(
-    trees.map(({ outcome }) => outcome),
-    ["stopped"],
-  );
-  assert.equal(await isRunning(reply.match(/pid (\d+)/)[1]), false);
-
-  const wrapped = await command("acpx-wrapper", "--", "sh", "-c", "exit 23");
-  assert.equal(wrapped.exitCode, 23, wrapped.stderr);
-  assert.equal(JSON.parse(wrapped.stdout).method, "_acpx/wrapper_ready");
-  const files = readdirSync(join(cwd, "state"), { recursive: true });
-  return files.join("\n").match(/acpx-wrapper.*/)[0];
-}
-
-async function assertConsumerWorks({ cwd }) {
-  cpSync(inPackage("test/package/consumer.ts"), join(cwd, "consumer.ts"));
-  const flags = [
-    "--strict",
-    "--skipLibCheck",
-    "false",
-    "--module",
-    "nodenext",
-    "--target",
-    "es2023",
-  ];
-  const types = ["--types", "node", "--typeRoots", inPackage("node_modules/@types")];
-  await execa(inPackage("node_modules/.bin/tsc"), [...flags, ...types, "consumer.ts"], { cwd });
-
-  const { stdout } = await execa(process.execPath, ["consumer.js"], { cwd });
-  const { visible, wrapperBinaryPath } = JSON.parse(stdout);
-  assert.equal(visible, true);
-  assert.ok(wrapperBinaryPath.startsWith(cwd), wrapperBinaryPath);
-  assert.match((await execa(wrapperBinaryPath, ["--version"])).stdout, /\d+\.\d+\.\d+/);
-}
-
-async function findingsOf({ lifecycle }) {
-  const { stdout, stderr } = await lifecycle("doctor", "--json");
-  assert.ok(stdout, stderr);
-  return JSON.parse(stdout)
-    .checks.map(({ finding }) => finding)
-    .join("\n");
 }
 
 async function assertUnpacksAnywhere(file) {
@@ -121,18 +64,19 @@ async function assertUnpacksAnywhere(file) {
 }
 
 describe("the package", UNIX, () => {
+  // The clone builds once. Each first command in it still finds nothing installed.
   before(async () => {
     await snapshot();
-    await execa("git", ["clone", repository, join(top, "clone")]);
-    tarball = await pack(join(top, "clone"), top, { env: MACHINE });
+    await execa("git", ["clone", repository, clone]);
+    const env = { ...MACHINE, OPENCLAW_STATE_DIR: join(top, "first-state") };
+    firstStart = await execa("npm", ["start"], { cwd: clone, env });
+    rmSync(join(clone, "node_modules"), { recursive: true });
+    tarball = await pack(clone, top, { env: MACHINE });
   });
   after(() => rmSync(top, { recursive: true, force: true }));
 
   test("the very first npm start in a clone runs a turn, whichever Node the machine has", async () => {
-    const cwd = join(top, "first-start");
-    await execa("git", ["clone", repository, cwd]);
-    const env = { ...MACHINE, OPENCLAW_STATE_DIR: join(top, "first-state") };
-    const { stdout } = await execa("npm", ["start"], { cwd, env });
+    const { stdout } = firstStart;
     assert.match(stdout, /lease \w+ is closed/);
     assert.equal(await isRunning(stdout.match(/pid (\d+)/)[1]), false);
   });
@@ -144,10 +88,26 @@ describe("the package", UNIX, () => {
   });
 
   test("packs to plain files after npm ci has run the install scripts too", async () => {
-    const [cwd, destination] = [join(top, "clone"), join(top, "second-pack")];
-    await execa("npm", ["ci", "--no-audit", "--no-fund"], { cwd, env: MACHINE });
+    const destination = join(top, "second-pack");
+    await execa("npm", ["ci", "--no-audit", "--no-fund"], { cwd: clone, env: MACHINE });
+    // Compressing the binary again would take most of the time, and no install script touches it.
+    rmSync(join(clone, "dist/bin/acpx-wrapper"));
     mkdirSync(destination);
-    await assertUnpacksAnywhere(await pack(cwd, destination, { env: MACHINE }));
+    await assertUnpacksAnywhere(await pack(clone, destination, { env: MACHINE }));
+  });
+
+  test("a change to the library alone keeps the binary, and one to the wrapper does not", async () => {
+    const ready = () => execa("npm", ["run", "ready"], { cwd: clone, env: MACHINE });
+    const binary = join(clone, "dist/bin/acpx-wrapper");
+    writeFileSync(binary, "the earlier build");
+    appendFileSync(join(clone, "visibility/index.ts"), "export const added = 1;");
+    await ready();
+    assert.match(readFileSync(join(clone, "dist/visibility/index.js"), "utf8"), /added/);
+    assert.equal(readFileSync(binary, "utf8"), "the earlier build");
+
+    appendFileSync(join(clone, "wrapper/main.ts"), 'process.title = "a later build";');
+    await ready();
+    assert.ok(readFileSync(binary).includes("a later build"));
   });
 
   const SOURCES = [
@@ -157,28 +117,48 @@ describe("the package", UNIX, () => {
   ];
   for (const { name, args } of SOURCES) {
     test(`from ${name}, both commands work and a strict consumer compiles`, async (t) => {
-      const project = await install(t, ...args());
+      const project = await install(t, args());
       assert.equal(await assertCommandsWork(project), "acpx-wrapper");
       await assertConsumerWorks(project);
+      await assertFileAccessIsNative(project);
       assert.equal(existsSync(join(project.cwd, "node_modules", "openclaw")), false);
     });
   }
 
   test("offline, with an empty cache, it loses nothing on the platform that built it", async (t) => {
-    const project = await install(t, tarball, "--offline", "--cache", join(top, "empty-cache"));
+    const project = await install(t, [tarball, "--offline", "--cache", join(top, "empty-cache")]);
     assert.equal(existsSync(join(project.cwd, "node_modules", "koffi")), false);
     assert.equal(await assertCommandsWork(project), "acpx-wrapper");
     assert.doesNotMatch(await findingsOf(project), /because/);
+    await assertFileAccessIsNative(project);
   });
 
   test("another platform gets its own koffi addon from the registry", async (t) => {
     const cpu = process.arch === "x64" ? "arm64" : "x64";
-    const { cwd } = await install(t, tarball, "--ignore-scripts", "--os=linux", `--cpu=${cpu}`);
+    const { cwd } = await install(t, [tarball, "--ignore-scripts", "--os=linux", `--cpu=${cpu}`]);
     assert.deepEqual(readdirSync(join(cwd, "node_modules", "@koromix")), [`koffi-linux-${cpu}`]);
   });
 
+  test("another platform gets its own fs-safe helper from the registry", async (t) => {
+    const platform = ["--os=linux", "--cpu=x64", "--libc=musl"];
+    const { installed } = await install(t, [tarball, "--ignore-scripts", ...platform]);
+    const fromFsSafe = createRequire(
+      join(installed, "node_modules/@openclaw/fs-safe/package.json"),
+    );
+    assert.match(fromFsSafe.resolve("@openclaw/fs-safe-linux-x64-musl"), /\.node$/);
+  });
+
+  test("unpacked and installed in place offline, as OpenClaw does, it keeps fs-safe's helper", async () => {
+    const installed = join(top, "package");
+    await execa("tar", ["-xzf", tarball], { cwd: top });
+    await execa("npm", ["pkg", "delete", "devDependencies"], { cwd: installed });
+    const flags = ["--ignore-scripts", "--offline", "--cache", join(top, "empty-cache")];
+    await execa("npm", ["install", ...flags], { cwd: installed, env: SUPPORTED_NODE });
+    await assertFileAccessIsNative({ cwd: installed, installed });
+  });
+
   test("built for another platform, it runs the wrapper on the host's Node, and doctor says so", async (t) => {
-    const project = await install(t, tarball, "--ignore-scripts");
+    const project = await install(t, [tarball, "--ignore-scripts"]);
     const manifest = join(project.installed, "dist", "bin", "manifest.json");
     writeFileSync(
       manifest,
