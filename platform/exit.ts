@@ -1,16 +1,37 @@
 import { constants } from "node:os";
+import { tryKoffi } from "./koffi.ts";
 import type { ExitStatus } from "./types.ts";
 
-/** Ends this process with the given status, dying by the signal if it is one. */
+const RLIMIT_CORE = 4;
+const PR_SET_DUMPABLE = 4;
+const DUMPS_CORE = /^SIG(QUIT|ILL|TRAP|ABRT|IOT|EMT|BUS|FPE|SEGV|XCPU|XFSZ|SYS)$/;
+
+/**
+ * Ends this process with the given status, dying by the signal if it is one. It dumps no core, which
+ * would overwrite that of the process whose status this is.
+ */
 export function exitWith(status: ExitStatus): never {
   if ("code" in status) process.exit(status.code);
+  if (prepareToDie(status.signal)) process.kill(process.pid, status.signal);
+  // Pid 1 survives its own signals.
+  process.exit(128 + status.signal);
+}
 
-  const [name] = Object.entries(constants.signals).find(([, n]) => n === status.signal) ?? [];
+/** Restores the signal's default action. False if a core dump cannot be ruled out. */
+function prepareToDie(signal: number): boolean {
+  const libc = tryKoffi()?.load(null);
+  if (libc) {
+    libc.func("int setrlimit(int, void *)")(RLIMIT_CORE, new BigUint64Array(2));
+    // Linux ignores the limit where cores go to a program, such as systemd's.
+    if (process.platform === "linux") libc.func("int prctl(int, long)")(PR_SET_DUMPABLE, 0);
+    libc.func("void *signal(int, void *)")(signal, null);
+    return true;
+  }
+
+  const [name] = Object.entries(constants.signals).find(([, number]) => number === signal) ?? [];
   if (name && name !== "SIGKILL") {
     // Removing a signal's last listener restores its default action, even where Node ignores it.
     process.on(name, () => undefined).removeAllListeners(name);
   }
-  process.kill(process.pid, status.signal);
-  // Pid 1 survives its own signals.
-  process.exit(128 + status.signal);
+  return !DUMPS_CORE.test(name ?? "");
 }

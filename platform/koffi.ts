@@ -24,12 +24,16 @@ export function loadKoffi(): Koffi {
   }
 }
 
-/** The addon that the package picked for this machine, if there is one that loads. */
-export function findAddon(): string | undefined {
+export function tryKoffi(): Koffi | undefined {
   try {
-    loadKoffi();
+    return loadKoffi();
   } catch {
     return undefined;
   }
+}
+
+/** The addon that the package picked for this machine, if there is one that loads. */
+export function findAddon(): string | undefined {
+  if (!tryKoffi()) return undefined;
   return Object.keys(require.cache).find((file) => basename(file) === ADDON_FILE);
 }

@@ -17,6 +17,8 @@ export type LiveProcess = ProcessIdentity & {
   stopped?: boolean;
   /** On its way out, so its details may already be blank. */
   exiting?: boolean;
+  /** Known only as its parent's child, whose birth it goes by. */
+  hidden?: boolean;
   details?: ProcessDetails;
 };
 
@@ -28,6 +30,8 @@ export type ProcessDetails = {
   environment?: readonly string[];
   /** A number that every descendant inherits, whatever it does to its environment. */
   mark?: string;
+  /** Whether it carries the limit with which a daemon asks to be kept, inherited in the same way. */
+  hasKeepLimit?: boolean;
 };
 
 export type ListQuery = {
@@ -66,7 +70,7 @@ export interface ProcessSystem {
   /** A birth as Unix milliseconds. It moves with the clock, so it never proves an identity. */
   timeOf(birth: string): number;
   /** Signals the process only if it still has that birth. For `sendSignal` alone. */
-  deliver(target: ProcessIdentity, signal: NodeJS.Signals): Promise<Delivery>;
+  deliver(target: ProcessIdentity | LiveProcess, signal: NodeJS.Signals): Promise<Delivery>;
 }
 
 export interface Platform extends ProcessSystem {
@@ -99,6 +103,8 @@ export interface Container {
   readonly groupId?: number;
   /** Set where every signal kills outright, so that time is the only grace there is. */
   readonly onlyKills?: boolean;
+  /** Set where `isEmpty` always knows, so that false means that something is left. */
+  readonly countsMembers?: boolean;
   readonly exited: Promise<ExitStatus>;
   /** True only when the OS can vouch for it without a listing. */
   isEmpty(): boolean;

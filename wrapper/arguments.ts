@@ -4,7 +4,7 @@ import { DEFAULT_GRACE_MS, DEFAULT_KEEP, WRAPPER_NAME, type WrapperSettings } fr
 
 const LARGEST_NUMBER = 2 ** 31 - 1;
 
-export const USAGE = `Usage: ${WRAPPER_NAME} [--grace-ms N] [--keep NAME]... [--no-handshake] -- COMMAND [ARG...]`;
+export const USAGE = `Usage: ${WRAPPER_NAME} [--grace-ms N] [--eof-grace-ms N] [--keep NAME]... [--no-handshake] -- COMMAND [ARG...]`;
 
 export const HELP = `${USAGE}
 
@@ -12,6 +12,7 @@ Runs COMMAND on this stdin, stdout and stderr. Stops its whole process tree when
 when the wrapper is told to stop, or when the wrapper's parent dies.
 
   --grace-ms N      time between SIGTERM and SIGKILL (default ${DEFAULT_GRACE_MS})
+  --eof-grace-ms N  also stop the tree this long after the client has closed stdin
   --keep NAME       spare daemons with this executable, as well as ${DEFAULT_KEEP.join(", ")}
   --no-handshake    do not write the ready line to stdout
   --parent-pid PID  the parent to watch; if it is no longer the parent, start nothing
@@ -28,6 +29,7 @@ export function parseArguments(argv: string[]): WrapperSettings | "help" | "vers
     allowPositionals: true,
     options: {
       "grace-ms": { type: "string" },
+      "eof-grace-ms": { type: "string" },
       keep: { type: "string", multiple: true },
       "no-handshake": { type: "boolean" },
       "parent-pid": { type: "string" },
@@ -44,6 +46,7 @@ export function parseArguments(argv: string[]): WrapperSettings | "help" | "vers
   if (!program) throw new Error('expected a command after "--"');
   return {
     graceMs: wholeNumber("--grace-ms", values["grace-ms"]) ?? DEFAULT_GRACE_MS,
+    eofGraceMs: wholeNumber("--eof-grace-ms", values["eof-grace-ms"]),
     keep: values.keep ?? [],
     parentPid: wholeNumber("--parent-pid", values["parent-pid"]),
     handshake: !values["no-handshake"],

@@ -25,5 +25,5 @@ export type WrapperReport =
   | { type: "exited"; status: ExitStatus }
   /** The tree is about to get its one polite signal. */
   | { type: "stopping" }
-  /** The teardown is over. `survivors` outlasted it, and were not spared. */
+  /** The teardown is over. `survivors` outlasted it, and were not spared. Never empty if any did. */
   | { type: "done"; survivors: number[] };

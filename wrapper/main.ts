@@ -6,11 +6,11 @@ import { assertSupportedNode } from "../platform/node-version.ts";
 import type { ExitStatus } from "../platform/types.ts";
 import { sendHandshake, startAdapter } from "./adapter.ts";
 import { HELP, parseArguments, USAGE } from "./arguments.ts";
-import { CHANNEL_FD } from "./channel.ts";
 import { listenForEndings } from "./endings.ts";
 import { report, request } from "./host.ts";
 import { fail, print, warn } from "./output.ts";
 import { KILL_LIMIT_MS, type WrapperSettings } from "./protocol.ts";
+import { releaseStdio } from "./stdio.ts";
 import { tearDown } from "./teardown.ts";
 import { Tree } from "./tree.ts";
 
@@ -21,29 +21,25 @@ const FAILED = { code: 125 };
 
 async function supervise(settings: WrapperSettings): Promise<ExitStatus> {
   assertSupportedNode();
-  const endings = listenForEndings();
   const platform = await loadPlatform();
   if (platform.fallbackReason) {
     const evenWithChannel = settings.handshake;
     warn(`using process groups only: ${platform.fallbackReason}`, { evenWithChannel });
   }
-  if (!platform.watchParent(settings.parentPid, endings.end)) {
-    throw new Error("the parent process is gone, so nothing was started");
-  }
-  if (request) platform.watchHangUp?.(CHANNEL_FD, endings.end);
+  const endings = listenForEndings(platform, settings);
 
   const container = await startAdapter(platform, settings.command);
   if (settings.handshake && !sendHandshake(container)) endings.end();
+  releaseStdio(settings);
   const tree = new Tree(platform, container, settings.keep);
   await Promise.race([container.exited, endings.first]);
   if (request?.linger) await tree.linger(endings.first);
   endings.end();
 
   await tearDown(tree, await endings.first, settings.graceMs);
-  endings.release();
   // An adapter that is beyond reach never yields a status.
   const status = await Promise.race([container.exited, setTimeout(KILL_LIMIT_MS, FAILED)]);
-  report({ type: "done", survivors: tree.members.map(({ pid }) => pid) });
+  report({ type: "done", survivors: tree.survivors });
   return status;
 }
 

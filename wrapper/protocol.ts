@@ -15,6 +15,8 @@ export const KILL_LIMIT_MS = 2000;
 
 export type WrapperSettings = {
   graceMs: number;
+  /** The time from a hang-up of stdin to the teardown. Without it, a hang-up ends nothing. */
+  eofGraceMs?: number;
   /** Executables to spare, on top of the default ones. */
   keep: readonly string[];
   parentPid?: number;
@@ -25,6 +27,7 @@ export type WrapperSettings = {
 export function wrapperArguments(settings: WrapperSettings): string[] {
   return [
     `--grace-ms=${settings.graceMs}`,
+    ...(settings.eofGraceMs === undefined ? [] : [`--eof-grace-ms=${settings.eofGraceMs}`]),
     ...settings.keep.map((name) => `--keep=${name}`),
     ...(settings.parentPid === undefined ? [] : [`--parent-pid=${settings.parentPid}`]),
     ...(settings.handshake ? [] : ["--no-handshake"]),
@@ -71,10 +74,15 @@ export function findKept(
   const daemons = [...members].filter((member) => {
     const session = member.sessionId ?? member.groupId;
     if (session === undefined || session === rule.adapterSession) return false;
-    const program = programName(member.details?.executable ?? member.name);
-    return names.has(program) || variableOf(member, KEEP_VARIABLE) === "1";
+    const asks = member.details?.hasKeepLimit === true || variableOf(member, KEEP_VARIABLE) === "1";
+    return asks || programsOf(member).some((program) => names.has(programName(program)));
   });
   return table.withDescendants(daemons.flatMap((daemon) => table.find(daemon) ?? []));
+}
+
+/** A process that forbids tracing shows no executable, and its name is cut to 15 characters. */
+function programsOf({ name, details }: LiveProcess): string[] {
+  return details?.executable ? [details.executable] : [name, ...(details?.argv?.slice(0, 1) ?? [])];
 }
 
 /** `/usr/bin/screen-4.9.1` is screen, and `tmux: server` is tmux. */

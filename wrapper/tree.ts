@@ -26,6 +26,12 @@ export class Tree {
     this.#groupId = container.groupId;
   }
 
+  /** Where something is left that no listing could name, the adapter's pid stands for it. */
+  get survivors(): number[] {
+    const isUnnamed = !this.isEmpty && this.members.length === 0;
+    return isUnnamed ? [this.container.adapterPid] : this.members.map(({ pid }) => pid);
+  }
+
   async look(): Promise<void> {
     [this.members, this.kept] = [[], []];
     this.isEmpty = this.container.isEmpty();
@@ -36,7 +42,7 @@ export class Tree {
       // Without a listing the group is all that can be reached, and SIGCONT tells if it is there.
       this.listingError = errorMessage(error);
       await this.#signalGroup("SIGCONT");
-      this.isEmpty = this.#groupId === undefined;
+      this.isEmpty = this.#groupId === undefined && !this.container.countsMembers;
     }
   }
 

@@ -3,11 +3,13 @@ import { constants } from "node:os";
 import { getSystemErrorName } from "node:util";
 import type { Koffi } from "../koffi.ts";
 import type { Command, Delivery, ExitStatus } from "../types.ts";
+import { KEEP_LIMIT } from "./proc.ts";
 
 const SYS_PIDFD_SEND_SIGNAL = 424;
 const SYS_PIDFD_OPEN = 434;
 const PR_SET_CHILD_SUBREAPER = 36;
 const PR_GET_CHILD_SUBREAPER = 37;
+const RLIMIT_RSS = 5;
 const RLIMIT_LOCKS = 10;
 const LARGEST_MARK = 2n ** 62n;
 const F_SETFD = 2;
@@ -18,6 +20,8 @@ const POSIX_SPAWN_SETSID = 0x80;
 /** Room for libc's opaque `posix_spawnattr_t` or `sigset_t`, on any architecture. */
 const OPAQUE_BYTES = 1024;
 const { EINVAL, ENOENT, ESRCH } = constants.errno;
+
+type Limit = { soft: bigint; hard: bigint };
 
 export type LinuxCalls = {
   /** Undefined if no process has this pid. */
@@ -30,6 +34,10 @@ export type LinuxCalls = {
   setMark(mark: string): void;
   /** Tells without changing this process's own. */
   canSetMark(): boolean;
+  /** Stops this process from handing down a request to be kept that was meant for its host. */
+  dropKeepLimit(): void;
+  /** Works for a process that `/proc` hides. Undefined if it is gone. */
+  groupAndSession(pid: number): { groupId: number; sessionId: number } | undefined;
   pageBytes(): number;
   /** Starts a command in a new session, with default signal handling and this very environment. */
   spawn(command: Command): number;
@@ -43,6 +51,15 @@ export function bindLinuxCalls(koffi: Koffi): LinuxCalls {
   const syscall = bind("long syscall(long, long, long, long, long)");
   const waitpid = bind("int waitpid(int, void *, int)");
   const prlimit = bind("int prlimit(int, int, void *, void *)");
+
+  function getLimit(resource: number): Limit {
+    const limit = new BigUint64Array(2);
+    prlimit(0, resource, null, limit);
+    const [soft = 0n, hard = 0n] = limit;
+    return { soft, hard };
+  }
+  const setLimit = (resource: number, { soft, hard }: Limit): boolean =>
+    prlimit(0, resource, BigUint64Array.of(soft, hard), null) === 0;
 
   const calls: LinuxCalls = {
     openPidfd(pid) {
@@ -71,17 +88,22 @@ export function bindLinuxCalls(koffi: Koffi): LinuxCalls {
       if (prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0) throw systemError("prctl", koffi.errno());
     },
     setMark(mark) {
-      const limits = new BigUint64Array(2);
-      prlimit(0, RLIMIT_LOCKS, null, limits);
-      limits[0] = BigInt(mark);
       // Under a lowered hard limit this fails, and the environment is the only inherited evidence.
-      prlimit(0, RLIMIT_LOCKS, limits, null);
+      setLimit(RLIMIT_LOCKS, { ...getLimit(RLIMIT_LOCKS), soft: BigInt(mark) });
     },
     canSetMark() {
-      const limits = new BigUint64Array(2);
-      prlimit(0, RLIMIT_LOCKS, null, limits);
-      const [, hard = 0n] = limits;
-      return hard >= LARGEST_MARK && prlimit(0, RLIMIT_LOCKS, limits, null) === 0;
+      const limit = getLimit(RLIMIT_LOCKS);
+      return limit.hard >= LARGEST_MARK && setLimit(RLIMIT_LOCKS, limit);
+    },
+    dropKeepLimit() {
+      const { soft, hard } = getLimit(RLIMIT_RSS);
+      if (String(soft) !== KEEP_LIMIT) return;
+      setLimit(RLIMIT_RSS, { soft: hard === soft ? soft - 1n : hard, hard });
+    },
+    groupAndSession(pid) {
+      const groupId = bind("int getpgid(int)")(pid);
+      const sessionId = bind("int getsid(int)")(pid);
+      return groupId < 0 || sessionId < 0 ? undefined : { groupId, sessionId };
     },
     pageBytes: () => bind("int getpagesize()")(),
     spawn(command) {

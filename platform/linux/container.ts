@@ -2,7 +2,7 @@ import { errorCode } from "../errors.ts";
 import { isEarlier } from "../table.ts";
 import type { Command, Container, ExitStatus, LiveProcess } from "../types.ts";
 import type { LinuxCalls } from "./calls.ts";
-import { listProcesses } from "./list.ts";
+import { listOwnTree } from "./list.ts";
 import { withOomScore } from "./oom.ts";
 import { readStat, withDetails } from "./proc.ts";
 
@@ -38,6 +38,7 @@ export function contain(
 
   calls.becomeSubreaper();
   if (mark !== undefined) calls.setMark(mark);
+  calls.dropKeepLimit();
   process.on("SIGCHLD", reap);
   const adapterPid = withOomScore(oomScoreAdj, () => spawn(calls, command));
   const adapterBirth = readStat(adapterPid)?.process.birth ?? "0";
@@ -54,9 +55,10 @@ export function contain(
     adapterPid,
     groupId: adapterPid,
     exited: exited.promise,
+    countsMembers: !hasStrangers,
     isEmpty: reap,
     async list() {
-      const table = await listProcesses();
+      const table = await listOwnTree(calls);
       const ownSession = table.at(process.pid)?.sessionId;
       const children = table.all.filter(
         (child) =>

@@ -1,7 +1,8 @@
 import { basename } from "node:path";
 import type { Gap } from "../types.ts";
 import type { LinuxCalls } from "./calls.ts";
-import { read, readProcess, withDetails } from "./proc.ts";
+import { readHidingMount } from "./hidden.ts";
+import { readProcess, withDetails } from "./proc.ts";
 
 const HIDDEN_PROC: Gap = {
   problem:
@@ -34,13 +35,10 @@ export function findGaps(calls: LinuxCalls): Gap[] {
 }
 
 function isProcHidden(): boolean {
-  // The last mount covers the others.
-  const options =
-    read("self", "mounts")
-      ?.match(/^\S+ \/proc proc \S+/gm)
-      ?.at(-1) ?? "";
-  const exemptGroup = Number(/,gid=(\d+)/.exec(options)?.[1]);
-  return options.includes(",hidepid=") && !process.getgroups?.().includes(exemptGroup);
+  const mount = readHidingMount();
+  if (!mount) return false;
+  const exemptGroup = Number(/,gid=(\d+)/.exec(mount)?.[1]);
+  return !process.getgroups?.().includes(exemptGroup);
 }
 
 function isFirstProcessNode(): boolean {

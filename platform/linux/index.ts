@@ -3,10 +3,11 @@ import { constants, uptime } from "node:os";
 import { bindHangUpWatch } from "../hang-up.ts";
 import { loadKoffi } from "../koffi.ts";
 import { bindPosixCalls } from "../posix.ts";
-import type { Delivery, Platform, ProcessIdentity } from "../types.ts";
+import type { Delivery, LiveProcess, Platform, ProcessIdentity } from "../types.ts";
 import { bindLinuxCalls, type LinuxCalls } from "./calls.ts";
 import { contain } from "./container.ts";
 import { findGaps } from "./gaps.ts";
+import { isStillChild } from "./hidden.ts";
 import { listProcesses } from "./list.ts";
 import { createMeter } from "./meter.ts";
 import {
@@ -32,7 +33,7 @@ export function createLinuxPlatform(): Platform {
     abilities: { oomScore: true, splitsSharedMemory: true },
     realm: () => Promise.resolve(readLinuxRealm("linux")),
     find: (pid) => Promise.resolve(pid).then(readProcess),
-    list: listProcesses,
+    list: (query) => listProcesses(calls, query),
     residentBytes: (pid) => Promise.resolve(readBytes(pid, "status", ["VmRSS"])[0]),
     usage: readUsage,
     createMeter: listsChildren() ? () => createMeter(calls.pageBytes()) : undefined,
@@ -60,12 +61,17 @@ export function createLinuxPlatform(): Platform {
 }
 
 /** Opens first and verifies second: a pidfd stays with its process, whoever gets the pid next. */
-function deliver(calls: LinuxCalls, target: ProcessIdentity, signal: NodeJS.Signals): Delivery {
+function deliver(
+  calls: LinuxCalls,
+  target: ProcessIdentity | LiveProcess,
+  signal: NodeJS.Signals,
+): Delivery {
   const pidfd = calls.openPidfd(target.pid);
   if (pidfd === undefined) return "gone";
   try {
-    if (readProcess(target.pid)?.birth !== target.birth) return "gone";
-    return calls.signalPidfd(pidfd, constants.signals[signal]);
+    const isSame =
+      "hidden" in target ? isStillChild(target) : readProcess(target.pid)?.birth === target.birth;
+    return isSame ? calls.signalPidfd(pidfd, constants.signals[signal]) : "gone";
   } finally {
     closeSync(pidfd);
   }

@@ -2,23 +2,51 @@ import { readdirSync } from "node:fs";
 import { createPacer } from "../pace.ts";
 import { isEarlier, ProcessTable } from "../table.ts";
 import type { ListQuery, LiveProcess } from "../types.ts";
-import { readProcess, withDetails } from "./proc.ts";
+import type { LinuxCalls } from "./calls.ts";
+import { describeHidden, readHidingMount } from "./hidden.ts";
+import {
+  listsChildren,
+  readChildren,
+  readProcess,
+  readStat,
+  walkBelow,
+  withDetails,
+} from "./proc.ts";
 
 const MAX_PASSES = 20;
+
+type Listing = { entries: LiveProcess[]; settled: boolean };
+
+export async function listProcesses(
+  calls: LinuxCalls,
+  query: ListQuery = {},
+): Promise<ProcessTable> {
+  const listing = await readUntilSettled(everyPid, query);
+  return withChildrenOf(calls, listing, readHidingMount() ? listing.entries : []);
+}
+
+/** This wrapper and all that is below it, at a cost that does not grow with the rest of the machine. */
+export async function listOwnTree(calls: LinuxCalls): Promise<ProcessTable> {
+  // A walk cannot pass through a hidden process.
+  if (readHidingMount() ?? !listsChildren()) return listProcesses(calls);
+  const listing = await readUntilSettled(() => [process.pid, ...walkBelow(process.pid)], {});
+  const self = listing.entries.filter(({ pid }) => pid === process.pid);
+  return withChildrenOf(calls, listing, self);
+}
 
 /**
  * `/proc` is not a snapshot: a process that ends while we read may leave a child that we never saw.
  * So passes over what is new repeat until one of them loses no process.
  */
-export async function listProcesses(query: ListQuery = {}): Promise<ProcessTable> {
+async function readUntilSettled(readPids: () => number[], query: ListQuery): Promise<Listing> {
   const pace = createPacer();
   const seen = new Map<number, LiveProcess | undefined>();
   let settled = false;
 
   for (let pass = 0; pass < MAX_PASSES && !settled; pass++) {
     settled = true;
-    for (const pid of readdirSync("/proc").map(Number)) {
-      if (Number.isNaN(pid) || seen.has(pid)) continue;
+    for (const pid of readPids()) {
+      if (seen.has(pid)) continue;
       const entry = readEntry(pid, query);
       seen.set(pid, entry);
       if (!entry) settled = false;
@@ -27,14 +55,46 @@ export async function listProcesses(query: ListQuery = {}): Promise<ProcessTable
 
     // Descent is proof only if the parent held its pid from before its children were read until after.
     for (const [pid, children] of Map.groupBy(running(seen), (entry) => entry.parentPid)) {
+      await pace();
       const parent = seen.get(pid);
       if (!seen.has(pid) || (parent && readProcess(pid)?.birth === parent.birth)) continue;
       seen.delete(pid);
-      for (const child of children) seen.set(child.pid, readEntry(child.pid, query));
+      for (const child of children) {
+        seen.set(child.pid, readEntry(child.pid, query));
+        await pace();
+      }
       settled = false;
     }
   }
-  return new ProcessTable(running(seen), process.pid, settled);
+  return { entries: running(seen), settled };
+}
+
+/** Adds the children that the kernel lists for these parents, and that `/proc` does not show. */
+async function withChildrenOf(
+  calls: LinuxCalls,
+  { entries, settled }: Listing,
+  parents: LiveProcess[],
+): Promise<ProcessTable> {
+  const pace = createPacer();
+  const listed = new Set(entries.map(({ pid }) => pid));
+  const hidden: LiveProcess[] = [];
+  for (const parent of parents) {
+    const missing = readChildren(parent.pid).filter((pid) => !listed.has(pid));
+    // The parent's birth vouches for its list.
+    if (missing.length > 0 && readProcess(parent.pid)?.birth !== parent.birth) continue;
+    for (const pid of missing) {
+      const stat = readStat(pid);
+      const child = stat ? undefined : describeHidden(calls, pid, parent);
+      if (child) hidden.push(child);
+      if (stat?.zombie === false && parent.pid === process.pid) settled = false;
+    }
+    await pace();
+  }
+  return new ProcessTable([...entries, ...hidden], process.pid, settled);
+}
+
+function everyPid(): number[] {
+  return readdirSync("/proc").map(Number).filter(Number.isInteger);
 }
 
 function running(seen: Map<number, LiveProcess | undefined>): LiveProcess[] {

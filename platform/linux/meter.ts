@@ -1,6 +1,6 @@
 import { createPacer } from "../pace.ts";
 import type { Meter } from "../types.ts";
-import { readChildren, readProcess, readResidentPages } from "./proc.ts";
+import { readProcess, readResidentPages, walkBelow } from "./proc.ts";
 
 /** A wrapper adopts its tree's orphans, so a walk down from it meets every member. */
 export function createMeter(pageBytes: number): Meter {
@@ -8,13 +8,10 @@ export function createMeter(pageBytes: number): Meter {
     const pace = createPacer();
     const totals = new Map<number, number>();
     for (const { pid, birth } of roots) {
-      // Only the wrapper's main thread spawns and adopts.
-      const members = new Set(readChildren(pid, [pid]));
       if (readProcess(pid)?.birth !== birth) continue;
       let pages = 0;
-      for (const member of members) {
+      for (const member of walkBelow(pid)) {
         pages += readResidentPages(member);
-        for (const child of readChildren(member)) members.add(child);
         await pace();
       }
       totals.set(pid, pages * pageBytes);

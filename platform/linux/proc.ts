@@ -5,6 +5,9 @@ import type { LiveProcess, ProcessDetails, ProcessIdentity } from "../types.ts";
 
 export const TICK_MS = 10;
 
+/** `ulimit -Sm 4242424242`. Linux ignores the limit on resident memory, and shows it to anyone. */
+export const KEEP_LIMIT = String(4242424242 * 1024);
+
 const PF_EXITING = 0x4;
 const GONE_OR_HIDDEN = new Set(["ENOENT", "ESRCH", "EACCES", "EPERM"]);
 
@@ -52,8 +55,10 @@ export function readStat(pid: number): Stat | undefined {
 
 /** Undefined if the process ended meanwhile: what was read may then be its successor's. */
 export function withDetails({ pid, birth }: LiveProcess): LiveProcess | undefined {
+  const limits = read(pid, "limits");
   const details: ProcessDetails = {
-    mark: read(pid, "limits")?.match(/^Max file locks +(\d+)/m)?.[1],
+    mark: limits?.match(/^Max file locks +(\d+)/m)?.[1],
+    hasKeepLimit: limits?.match(/^Max resident set +(\d+)/m)?.[1] === KEEP_LIMIT,
     environment: read(pid, "environ")?.split("\0").slice(0, -1),
     argv: read(pid, "cmdline")?.split("\0").slice(0, -1),
     executable: read(pid, "exe", readlinkSync)?.replace(/ \(deleted\)$/, ""),
@@ -81,6 +86,15 @@ export function readChildren(
   return threads.flatMap(
     (thread) => read(pid, `task/${thread}/children`)?.match(/\d+/g)?.map(Number) ?? [],
   );
+}
+
+/** All that is below a wrapper, whose main thread alone spawns and adopts. */
+export function* walkBelow(wrapperPid: number): Generator<number> {
+  const found = new Set(readChildren(wrapperPid, [wrapperPid]));
+  for (const pid of found) {
+    yield pid;
+    for (const child of readChildren(pid)) found.add(child);
+  }
 }
 
 function readThreads(pid: number): string[] {

@@ -1,6 +1,6 @@
 import { bindHangUpWatch } from "../hang-up.ts";
 import { killPid } from "../kill.ts";
-import { loadKoffi, type Koffi } from "../koffi.ts";
+import { tryKoffi } from "../koffi.ts";
 import { bindPosixCalls } from "../posix.ts";
 import type { Platform } from "../types.ts";
 import { contain } from "./container.ts";
@@ -42,12 +42,4 @@ export function createPortablePlatform(options: PsOptions = {}): Platform {
       return contain(list, command);
     },
   };
-}
-
-function tryKoffi(): Koffi | undefined {
-  try {
-    return loadKoffi();
-  } catch {
-    return undefined;
-  }
 }

@@ -1,34 +1,22 @@
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { createInterface } from "node:readline";
+import { readFileSync } from "node:fs";
 import { text } from "node:stream/consumers";
 import { describe, test } from "node:test";
 import { WRAPPER } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
-import { BACK_ENDS, UNIX } from "../support/systems.ts";
+import { BACK_ENDS, LINUX, UNIX } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
 import { isRunning } from "../support/witness.ts";
+import { AS_USER, createOpenScene, openChannel } from "./support.ts";
 
 for (const { backEnd, env } of BACK_ENDS) {
   function start(t, command, request = {}) {
-    const variable = JSON.stringify({ hostPid: process.pid, ...request });
-    const child = spawn(WRAPPER, ["--no-handshake", "--grace-ms=100", "--", ...command], {
-      stdio: ["pipe", "pipe", "pipe", "pipe"],
-      env: { ...process.env, ...env, ACPX_WRAPPER_CHANNEL: variable },
-    });
-    t.after(() => child.kill());
-    const reports = [];
-    createInterface(child.stdio[3]).on("line", (line) => reports.push(JSON.parse(line)));
-    const types = () => reports.map(({ type }) => type).join(" ");
-    return {
-      child,
-      reports,
-      types,
-      output: text(child.stdout),
-      errors: text(child.stderr),
-      closed: once(child, "close"),
-    };
+    const wrapper = [WRAPPER, "--no-handshake", "--grace-ms=100", "--", ...command];
+    const channel = openChannel(t, wrapper, { env, request });
+    const { stdout, stderr } = channel.child;
+    const closed = once(channel.child, "close");
+    return { ...channel, output: text(stdout), errors: text(stderr), closed };
   }
   const inBackground = (command) => ["sh", "-c", '"$@" & read x; exit 3', "sh", ...command];
 
@@ -103,6 +91,11 @@ for (const { backEnd, env } of BACK_ENDS) {
 
     for (const { name, end, order } of [
       { name: "it is stopped", end: (child) => child.kill(), order: "stopping done" },
+      {
+        name: "the host hangs up",
+        end: (child) => child.stdio[3].end(),
+        order: "stopping done",
+      },
       { name: "it ends by itself", end: (_, pid) => process.kill(pid), order: "done" },
     ]) {
       test(`a lingering tree outlives its command until ${name}`, async (t) => {
@@ -127,3 +120,25 @@ for (const { backEnd, env } of BACK_ENDS) {
     });
   });
 }
+
+describe("an ordinary user's oomScoreAdj", LINUX, () => {
+  for (const { name, host, asked, expected } of [
+    { name: "is the command's and its children's", host: 600, asked: 800, expected: 800 },
+    { name: "is never below the host's", host: 800, asked: 600, expected: 800 },
+    { name: "is never negative", host: 600, asked: -1000, expected: 600 },
+    { name: "is the host's if none is asked for", host: 600, expected: 600 },
+  ]) {
+    test(`${name}, and the wrapper keeps the host's`, async (t) => {
+      const { wrapper } = createOpenScene(t);
+      const asHost = ["sh", "-c", `echo ${host} >/proc/self/oom_score_adj && exec "$@"`, "sh"];
+      const adapter = ["sh", "-c", "cat /proc/$$/oom_score_adj /proc/self/oom_score_adj; read x"];
+      const command = [...AS_USER, ...asHost, wrapper, "--no-handshake", "--", ...adapter];
+      const { child, reported } = openChannel(t, command, { request: { oomScoreAdj: asked } });
+      const output = text(child.stdout);
+      await reported("started");
+      assert.equal(readFileSync(`/proc/${child.pid}/oom_score_adj`, "utf8"), `${host}\n`);
+      child.stdin.end();
+      assert.equal(await output, `${expected}\n${expected}\n`);
+    });
+  }
+});

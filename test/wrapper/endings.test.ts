@@ -11,9 +11,7 @@ import { createScene } from "../support/scene.ts";
 import { BACK_ENDS, LINUX, NEW_PID_NAMESPACE, UNIX, unshare } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
 import { isRunning, signalIfRunning } from "../support/witness.ts";
-
-/** So long that a test can pass only if the wrapper does not wait for it. */
-const FOREVER = ["--grace-ms", "600000"];
+import { FOREVER } from "./support.ts";
 
 for (const { backEnd, env } of BACK_ENDS) {
   const start = (args) =>

@@ -191,6 +191,12 @@ describe("the wrapper's own output", UNIX, () => {
       cause: /--grace-ms expects a whole number .* "soon"/,
     },
     { args: ["--grace-ms=-1", "--", "cat"], cause: /--grace-ms expects a whole number/ },
+    { args: ["--eof-grace-ms=1.5", "--", "cat"], cause: /--eof-grace-ms expects a whole .* "1.5"/ },
+    {
+      args: ["--eof-grace-ms=2147483648", "--", "cat"],
+      cause: /--eof-grace-ms .* up to 2147483647/,
+    },
+    { args: ["--eof-grace-ms", "--", "cat"], cause: /--eof-grace-ms.* argument missing/ },
     { args: ["--grace", "--", "cat"], cause: /Unknown option '--grace'/ },
   ]) {
     test(`"${args.join(" ")}" is a usage error`, async () => {
