@@ -144,16 +144,18 @@ describe("--eof-grace-ms on Linux", { ...LINUX, concurrency: 2 }, () => {
       const bystander = await scene.bystander();
       const bin = join(scene.folder, "node_modules/.bin");
       mkdirSync(bin, { recursive: true });
-      const bundle = readFileSync(inPackage("dist/wrapper/acpx-wrapper.cjs"));
-      writeFileSync(join(bin, "acpx-wrapper"), bundle, { mode: 0o755 });
-      const script = `const { stdin } = child_process.spawn("npx", process.argv.slice(1));
+      const bundle = JSON.stringify(inPackage("dist/wrapper/acpx-wrapper.cjs"));
+      const link = `#!/usr/bin/env node\nrequire(${bundle});`;
+      writeFileSync(join(bin, "acpx-wrapper"), link, { mode: 0o755 });
+      const script = `const { stdin } = child_process.spawn("npx", JSON.parse(process.env.ARGS));
                       process.stdin.on("data", () => stdin.end());`;
-      const npx = ["--offline", "acpx-wrapper", ...QUICK, "--eof-grace-ms=50", "--"];
-      const editor = start(
-        t,
-        [process.execPath, "-e", script, "--", ...npx, ...scene.shape("own-session")],
-        { cwd: scene.folder, env: { npm_config_cache: join(scene.folder, "cache") } },
-      );
+      const args = ["--offline", "acpx-wrapper", ...QUICK, "--eof-grace-ms=50", "--"];
+      const env = {
+        ARGS: JSON.stringify([...args, ...scene.shape("own-session")]),
+        npm_config_cache: join(scene.folder, "cache"),
+        npm_config_update_notifier: "false",
+      };
+      const editor = start(t, [process.execPath, "-e", script], { cwd: scene.folder, env });
       await scene.grown();
       end(editor);
       await scene.cleared();
