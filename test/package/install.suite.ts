@@ -140,8 +140,8 @@ describe("the package", UNIX, () => {
   });
 
   test("another platform gets its own fs-safe helper from the registry", async (t) => {
-    const platform = ["--os=linux", "--cpu=x64", "--libc=musl"];
-    const { installed } = await install(t, [tarball, "--ignore-scripts", ...platform]);
+    const platform = ["--ignore-scripts", "--os=linux", "--cpu=x64", "--libc=musl"];
+    const { installed } = await install(t, [tarball, ...platform], SUPPORTED_NODE);
     const fromFsSafe = createRequire(
       join(installed, "node_modules/@openclaw/fs-safe/package.json"),
     );
