@@ -47,5 +47,7 @@ jobs:
         with:
           node-version: 24
           cache: npm
+      - name: The tree suites, on real Jobs
+        run: npm run test:windows
       - run: npm test
-      - run: npm run test:windows
+        if: ${{ !cancelled() }}
