@@ -2,6 +2,8 @@ import { errorMessage } from "./errors.ts";
 import type { Platform } from "./types.ts";
 
 const PLATFORM_VARIABLE = "ACPX_LIFECYCLE_PLATFORM";
+/** For tests: the path of a library that stands in for macOS. */
+const STAND_IN_VARIABLE = "ACPX_LIFECYCLE_DARWIN_STAND_IN";
 
 /** The strongest back end that works here. Each loads on demand, which keeps the wrapper quick. */
 export async function loadPlatform(): Promise<Platform> {
@@ -13,14 +15,22 @@ export async function loadPlatform(): Promise<Platform> {
   if (process.platform === "win32") return loadWindows(wanted);
 
   let fallbackReason: string | undefined;
-  if (process.platform === "linux" && !wanted) {
-    try {
-      return (await import("./linux/index.ts")).createLinuxPlatform();
-    } catch (error) {
-      fallbackReason = errorMessage(error).split("\n")[0];
-    }
+  try {
+    const native = wanted ? undefined : await loadNative();
+    if (native) return native;
+  } catch (error) {
+    fallbackReason = errorMessage(error).split("\n")[0];
   }
   return { ...(await import("./portable/index.ts")).createPortablePlatform(), fallbackReason };
+}
+
+async function loadNative(): Promise<Platform | undefined> {
+  const standIn = process.env[STAND_IN_VARIABLE] || undefined;
+  if (process.platform === "darwin" || standIn) {
+    return (await import("./darwin/load.ts")).loadDarwinPlatform(standIn);
+  }
+  if (process.platform === "linux") return (await import("./linux/index.ts")).createLinuxPlatform();
+  return undefined;
 }
 
 /** Windows has neither groups nor `ps`, so there is nothing to fall back to. */

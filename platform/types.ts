@@ -74,7 +74,7 @@ export interface ProcessSystem {
 }
 
 export interface Platform extends ProcessSystem {
-  readonly name: "linux" | "portable" | "windows";
+  readonly name: "darwin" | "linux" | "portable" | "windows";
   /** Why a stronger back end could not be used. */
   readonly fallbackReason?: string;
   readonly abilities: { oomScore: boolean; splitsSharedMemory: boolean };

@@ -32,7 +32,9 @@ jobs:
         with:
           node-version: 24
           cache: npm
+      # Here the tree suites run on both the native and the portable back end.
       - run: npm test
+      - run: npm run test:darwin
 
   windows:
     runs-on: windows-2025

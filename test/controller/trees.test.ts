@@ -4,7 +4,7 @@ import { describe, test } from "node:test";
 import { killBoth } from "../support/host.ts";
 import { createScene } from "../support/scene.ts";
 import { runPrompt, session, statesOf } from "../support/sessions.ts";
-import { adapterFor, SHAPES } from "../support/shapes.ts";
+import { adapterFor, shapesFor } from "../support/shapes.ts";
 import { BACK_ENDS, UNIX } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
 import { isLocked, isRunning } from "../support/witness.ts";
@@ -49,7 +49,7 @@ const ENDINGS = [
 
 for (const { backEnd, env } of BACK_ENDS) {
   describe(`under the controller, on the ${backEnd} back end`, { ...UNIX, concurrency: 2 }, () => {
-    for (const row of SHAPES) {
+    for (const row of shapesFor(backEnd)) {
       const escapes = backEnd === "portable" && row.escapesPortable === true;
       for (const ending of ENDINGS) {
         test(`${row.name} ${escapes ? "escapes" : "is gone"} when ${ending.name}`, async (t) => {

@@ -37,6 +37,11 @@ export const SHAPES = [
   },
 ];
 
+/** On macOS it is a race whether what escapes `ps` is followed. test/darwin/ rigs it both ways. */
+export function shapesFor(backEnd) {
+  return SHAPES.filter(({ escapesPortable }) => backEnd !== "darwin" || !escapesPortable);
+}
+
 /** The adapter for a row. It outlasts the end of its input, as leaky adapters do. */
 export function adapterFor(scene, { flags = [], middle = [] }) {
   return [...middle, ...scene.agent("--ignore-eof", ...flags)];

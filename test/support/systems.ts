@@ -1,6 +1,8 @@
 import { spawnSync } from "node:child_process";
 
 const isLinux = process.platform === "linux";
+/** On a Mac, or in the simulation of one that `npm run test:darwin` sets up. */
+const isDarwin = process.platform === "darwin" || "ACPX_LIFECYCLE_DARWIN_STAND_IN" in process.env;
 
 /** Options for `describe` and `test`. */
 export const UNIX = { skip: process.platform === "win32" && "needs Unix signals and sessions" };
@@ -10,7 +12,7 @@ export const PORTABLE = { ACPX_LIFECYCLE_PLATFORM: "portable" };
 
 /** The back ends that run here, with the environment that selects each. */
 export const BACK_ENDS = [
-  ...(isLinux ? [{ backEnd: "linux", env: {} }] : []),
+  ...(isDarwin ? [{ backEnd: "darwin", env: {} }] : isLinux ? [{ backEnd: "linux", env: {} }] : []),
   { backEnd: "portable", env: PORTABLE },
 ];
 

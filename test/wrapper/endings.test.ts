@@ -97,7 +97,7 @@ for (const { backEnd, env } of BACK_ENDS) {
         spared: false,
       },
       { name: "nor does ACPX_LIFECYCLE_KEEP=1", shape: "kept-in-session", keep: [], spared: false },
-      ...(backEnd === "linux"
+      ...(backEnd !== "portable"
         ? [
             {
               name: "a daemon that only calls itself tmux is stopped",

@@ -108,7 +108,7 @@ for (const { backEnd, env } of BACK_ENDS) {
         await execa("node", ["-p", script], { env: { ...env, ...variables } }),
       ];
       const [isSea, seen] = JSON.parse(wrapped.stdout);
-      if (backEnd === "portable") delete seen.ACPX_WRAPPER_TREE;
+      if (backEnd !== "linux") delete seen.ACPX_WRAPPER_TREE;
       assert.deepEqual([isSea, seen], JSON.parse(direct.stdout));
       assert.equal(wrapped.stderr, "preloaded");
     });

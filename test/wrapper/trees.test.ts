@@ -4,14 +4,14 @@ import { describe, test } from "node:test";
 import { ENDINGS, grow } from "../support/parent.ts";
 import { WRAPPER } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
-import { SHAPES } from "../support/shapes.ts";
+import { SHAPES, shapesFor } from "../support/shapes.ts";
 import { BACK_ENDS, UNIX } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
 import { isLocked, isRunning } from "../support/witness.ts";
 
 for (const { backEnd, env } of BACK_ENDS) {
   describe(`under the wrapper, on the ${backEnd} back end`, { ...UNIX, concurrency: 2 }, () => {
-    for (const row of SHAPES) {
+    for (const row of shapesFor(backEnd)) {
       const escapes = backEnd === "portable" && row.escapesPortable === true;
       for (const ending of ENDINGS) {
         test(`${row.name} ${escapes ? "escapes" : "is gone"} when ${ending.name}`, async (t) => {

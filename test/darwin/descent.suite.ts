@@ -1,0 +1,78 @@
+import assert from "node:assert/strict";
+import { existsSync, statSync } from "node:fs";
+import { describe, test } from "node:test";
+import { execa } from "execa";
+import { WRAPPER } from "../support/paths.ts";
+import { createScene } from "../support/scene.ts";
+import { until } from "../support/wait.ts";
+import { isRunning } from "../support/witness.ts";
+import { followed, growUnseen, platform, SIMULATED, stepsCommand, UNSEEN } from "./support.ts";
+
+function wrap(scene, command, stdin = "ignore") {
+  const env = { OPENCLAW_ACPX_LEASE_ID: "L", OPENCLAW_GATEWAY_INSTANCE_ID: scene.folder };
+  const options = { env, stdio: [stdin, "ignore", "ignore"], reject: false };
+  const wrapper = execa(WRAPPER, ["--grace-ms=100", "--", ...command], options);
+  scene.defer(() => void wrapper.kill("SIGKILL"));
+  return wrapper;
+}
+
+describe("following forks, on the darwin back end", { concurrency: 2 }, () => {
+  for (const { name, steps, escapes = false } of UNSEEN) {
+    test(`${name} ${escapes ? "escapes" : "ends"} if it is born unseen`, async (t) => {
+      const scene = createScene(t);
+      const wrapper = wrap(scene, stepsCommand(scene, steps));
+      const daemon = await growUnseen(scene, wrapper.pid);
+      const bystander = await scene.bystander({ detached: true });
+
+      process.kill(wrapper.pid, "SIGCONT");
+      process.kill(wrapper.pid, "SIGTERM");
+      await wrapper;
+
+      assert.equal(await isRunning(daemon), escapes);
+      assert.equal((await scene.survivors()).length, escapes ? 1 : 0);
+      await bystander.assertUntouched();
+    });
+  }
+
+  test("the roster is private, and goes with the tree", async (t) => {
+    const scene = createScene(t);
+    const wrapper = wrap(scene, stepsCommand(scene, "child setsid"));
+    const roster = await followed(await scene.grown());
+    assert.equal(statSync(roster).mode & 0o777, 0o600);
+    process.kill(wrapper.pid, "SIGTERM");
+    await wrapper;
+    assert.ok(!existsSync(roster));
+  });
+
+  test("a killed wrapper's roster stays for as long as it proves anything", async (t) => {
+    const scene = createScene(t);
+    const wrapper = wrap(scene, stepsCommand(scene, "bare"));
+    const adapter = await scene.grown();
+    const roster = await followed(adapter);
+    process.kill(wrapper.pid, "SIGKILL");
+    await wrapper;
+
+    const list = () => platform.list({ detailsSince: "0" });
+    assert.match((await list()).at(adapter).details.mark, /^\d+$/);
+    assert.ok(existsSync(roster));
+    process.kill(adapter, "SIGKILL");
+    await until("the roster is removed", async () => (await list(), !existsSync(roster)));
+  });
+
+  test("a process that the agent debugs is not its child", SIMULATED, async (t) => {
+    const scene = createScene(t);
+    // Any user's debugger may attach to it: prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY).
+    const script = '$| = 1; syscall(157, 0x59616d61, -1, 0, 0, 0); print "ready"; sleep 120';
+    const stranger = execa("perl", ["-e", script], { reject: false });
+    scene.defer(() => void stranger.kill("SIGKILL"));
+    await new Promise((resolve) => stranger.stdout.once("data", resolve));
+    const attach = `syscall(101, 16, ${stranger.pid}, 0, 0); sleep 120`;
+    const wrapper = wrap(scene, ["perl", "-e", attach]);
+    await until("it is traced", async () => (await platform.find(stranger.pid)).stopped);
+
+    process.kill(wrapper.pid, "SIGTERM");
+    await wrapper;
+
+    assert.ok(await isRunning(stranger.pid));
+  });
+});

@@ -1,0 +1,20 @@
+/** Builds the simulation: a library with Darwin's entry points, for Linux. */
+import { mkdirSync } from "node:fs";
+import { join } from "node:path";
+import { inPackage } from "../support/paths.ts";
+import { compile } from "./zig.ts";
+
+const source = (name) => inPackage(`test/darwin/stand-in/${name}`);
+
+/** Resolves to the environment that selects it. It keeps what its kernel knows in `folder`. */
+export async function buildStandIn(folder, macros = []) {
+  for (const name of ["lineage", "T"]) mkdirSync(join(folder, name), { recursive: true });
+  const flags = [
+    ...["-target", "native-linux-gnu", "-shared", "-O2", "-s"],
+    ...[`FOLDER=${JSON.stringify(folder)}`, ...macros].map((macro) => `-D${macro}`),
+  ];
+  const [library, preload] = [join(folder, "libSystem.so"), join(folder, "lineage.so")];
+  await compile(...flags, "-o", library, source("processes.c"), source("kqueue.c"));
+  await compile(...flags, "-o", preload, source("lineage.c"));
+  return { ACPX_LIFECYCLE_DARWIN_STAND_IN: library, LD_PRELOAD: preload };
+}
