@@ -82,7 +82,10 @@ export function findKept(
 
 /** A process that forbids tracing shows no executable, and its name is cut to 15 characters. */
 function programsOf({ name, details }: LiveProcess): string[] {
-  return details?.executable ? [details.executable] : [name, ...(details?.argv?.slice(0, 1) ?? [])];
+  if (details?.executable) return [details.executable];
+  // The first argument is whatever the process wants, so it may only complete the name.
+  const claimed = basename(details?.argv?.[0] ?? "");
+  return claimed.startsWith(name) ? [name, claimed] : [name];
 }
 
 /** `/usr/bin/screen-4.9.1` is screen, and `tmux: server` is tmux. */

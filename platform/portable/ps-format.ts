@@ -1,7 +1,6 @@
 import type { Usage } from "../types.ts";
 
-/** Every listing has these columns, then one of free text. */
-export const COLUMNS = "pid=,ppid=,pgid=,stat=,lstart=";
+const COLUMNS = ["pid", "ppid", "pgid", "stat", "lstart"];
 
 export type PsRow = {
   pid: number;
@@ -13,6 +12,11 @@ export type PsRow = {
 };
 
 const ROW = /^ *(\d+) +(\d+) +(\d+) +(\S+) +\w{3} (\w{3} +\d+ [\d:]{8} \d{4})(?: +(.*))?$/s;
+
+/** The fixed columns, then those of the row's text. To FreeBSD, all that follows a `=` is a header. */
+export function columnOptions(textColumns: string[]): string[] {
+  return [...COLUMNS, ...textColumns].flatMap((column) => ["-o", `${column}=`]);
+}
 
 /** Parses the output of macOS's, BSD's or Linux's `ps`, run in UTC with the C locale's dates. */
 export function parsePs(output: string): PsRow[] {
@@ -44,8 +48,14 @@ export function parseUsage(text: string): Usage {
   return { residentBytes, memoryBytes: residentBytes, cpuMs };
 }
 
-/** `ps` appends the environment to the arguments, so only what follows them can be trusted. */
-export function environmentAfter(args: string, argsAndEnvironment: string): string[] | undefined {
-  if (!argsAndEnvironment.startsWith(`${args} `)) return undefined;
-  return argsAndEnvironment.slice(args.length + 1).split(" ");
+/** The environment follows the arguments, or on the BSDs precedes them. Only it can be trusted. */
+export function environmentBeside(args: string, both: string): string[] | undefined {
+  if (both.startsWith(`${args} `)) return both.slice(args.length + 1).split(" ");
+  if (both.endsWith(` ${args}`)) return both.slice(0, -args.length - 1).split(" ");
+  return undefined;
+}
+
+/** What stands for the command of a process that has given up its memory. */
+export function isPlaceholder(command: string, name: string): boolean {
+  return command === `(${name})` || command === `[${name}]`;
 }

@@ -1,8 +1,14 @@
 import { execFile } from "node:child_process";
-import { basename, isAbsolute } from "node:path";
 import { isEarlier, ProcessTable } from "../table.ts";
 import type { ListQuery, LiveProcess, ProcessIdentity, Usage } from "../types.ts";
-import { COLUMNS, environmentAfter, parsePs, parseUsage, type PsRow } from "./ps-format.ts";
+import {
+  columnOptions,
+  environmentBeside,
+  isPlaceholder,
+  parsePs,
+  parseUsage,
+  type PsRow,
+} from "./ps-format.ts";
 
 export type PsOptions = { ps?: string; timeoutMs?: number };
 
@@ -13,14 +19,16 @@ export type PsReader = {
   usage: (processes: readonly ProcessIdentity[]) => Promise<Map<number, Usage>>;
 };
 
+/** The name of the executable. On macOS, `comm` is the first argument. */
+const NAME = "ucomm";
 const IS_MAC = process.platform === "darwin";
 const EVERY_PROCESS = process.platform === "linux" ? "axww" : "-axww";
 const WITH_ENVIRONMENT = EVERY_PROCESS + (IS_MAC ? "E" : "e");
 const PS_ENVIRONMENT = { TZ: "UTC", LC_TIME: "C", LC_CTYPE: IS_MAC ? "UTF-8" : "C.UTF-8" };
 
 export function createPsReader({ ps = "/bin/ps", timeoutMs = 5000 }: PsOptions): PsReader {
-  async function run(selection: string[], lastColumn: string): Promise<Map<number, PsRow>> {
-    const args = [...selection, "-o", `${COLUMNS},${lastColumn}=`];
+  async function run(selection: string[], ...textColumns: string[]): Promise<Map<number, PsRow>> {
+    const args = [...selection, ...columnOptions(textColumns)];
     const { output, psPid } = await execute(ps, args, timeoutMs);
     const rows = new Map(parsePs(output).map((row) => [row.pid, row]));
     // A listing of everything includes the `ps` that made it, usually last.
@@ -37,7 +45,7 @@ export function createPsReader({ ps = "/bin/ps", timeoutMs = 5000 }: PsOptions):
 
   return {
     async find(pid) {
-      const row = await runFor(pid, "comm");
+      const row = await runFor(pid, NAME);
       return row && isRunning(row) ? toProcess(row) : undefined;
     },
     async residentBytes(pid) {
@@ -46,7 +54,7 @@ export function createPsReader({ ps = "/bin/ps", timeoutMs = 5000 }: PsOptions):
     },
     async usage(processes) {
       const pids = [...processes.map(({ pid }) => pid), process.pid];
-      const rows = await run(["-ww", "-p", pids.join(",")], "rss=,time");
+      const rows = await run(["-ww", "-p", pids.join(",")], "rss", "time");
       return new Map(
         processes.flatMap(({ pid, birth }) => {
           const row = rows.get(pid);
@@ -55,21 +63,20 @@ export function createPsReader({ ps = "/bin/ps", timeoutMs = 5000 }: PsOptions):
       );
     },
     async list({ detailsSince } = {}) {
-      const rows = await run([EVERY_PROCESS], "comm");
+      const rows = await run([EVERY_PROCESS], NAME);
       const processes = [...rows.values()].filter(isRunning).map(toProcess);
       if (detailsSince === undefined) return new ProcessTable(processes, process.pid);
 
       const [plain, full] = await Promise.all([
-        run([EVERY_PROCESS], "args"),
-        run([WITH_ENVIRONMENT], "args"),
+        run([EVERY_PROCESS], "command"),
+        run([WITH_ENVIRONMENT], "command"),
       ]);
       const detailed = processes.flatMap((entry) => {
         if (isEarlier(entry.birth, detailsSince)) return entry;
         const [args, both] = [plain.get(entry.pid), full.get(entry.pid)];
         if (args?.birth !== entry.birth || both?.birth !== entry.birth) return [];
         if (!isRunning(args) || !isRunning(both)) return [];
-        const environment = environmentAfter(args.text, both.text);
-        return { ...entry, details: { ...entry.details, argv: args.text.split(" "), environment } };
+        return withDetails(entry, args.text, both.text);
       });
       return new ProcessTable(detailed, process.pid);
     },
@@ -82,8 +89,15 @@ function isRunning({ state }: PsRow): boolean {
 }
 
 function toProcess({ text, state, ...ids }: PsRow): LiveProcess {
-  const details = isAbsolute(text) ? { executable: text } : undefined;
-  return { ...ids, name: basename(text), stopped: state.startsWith("T"), details };
+  return { ...ids, name: text, stopped: state.startsWith("T"), exiting: state.includes("E") };
+}
+
+function withDetails(entry: LiveProcess, args: string, both: string): LiveProcess {
+  if ([args, both].some((command) => isPlaceholder(command, entry.name))) {
+    return { ...entry, exiting: true, details: {} };
+  }
+  const details = { argv: args.split(" "), environment: environmentBeside(args, both) };
+  return { ...entry, details };
 }
 
 function execute(

@@ -5,8 +5,10 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { createPortablePlatform } from "../../platform/portable/index.ts";
-import { environmentAfter, parsePs } from "../../platform/portable/ps-format.ts";
+import { environmentBeside, parsePs } from "../../platform/portable/ps-format.ts";
 import { variableOf } from "../../platform/table.ts";
+import { findKept } from "../../wrapper/protocol.ts";
+import { fixture } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
 import { UNIX } from "../support/systems.ts";
 
@@ -81,8 +83,9 @@ describe("parsing ps", () => {
   });
 
   test("an argument cannot pass for a variable", () => {
-    assert.deepEqual(environmentAfter("sleep LEASE=x", "sleep LEASE=x HOME=/h"), ["HOME=/h"]);
-    assert.equal(environmentAfter("/bin/sleep LEASE=x", "/bin/sleep LEASE=x"), undefined);
+    assert.deepEqual(environmentBeside("sleep LEASE=x", "sleep LEASE=x HOME=/h"), ["HOME=/h"]);
+    assert.deepEqual(environmentBeside("sleep LEASE=x", "HOME=/h sleep LEASE=x"), ["HOME=/h"]);
+    assert.equal(environmentBeside("/bin/sleep LEASE=x", "/bin/sleep LEASE=x"), undefined);
   });
 });
 
@@ -126,3 +129,59 @@ describe("the portable back end", UNIX, () => {
     });
   }
 });
+
+for (const { system, placeholder } of [
+  { system: "macOS", placeholder: "(acpx-wrapper)" },
+  { system: "FreeBSD", placeholder: "[acpx-wrapper]" },
+]) {
+  describe(`the portable back end, on an imitation of ${system}'s ps`, UNIX, () => {
+    /** Lists this process, and one more with these traits. */
+    async function see(t, traits) {
+      const { folder } = createScene(t);
+      const [ps, rows] = [join(folder, "ps"), join(folder, "rows.json")];
+      const pid = process.pid + 1_000_000;
+      writeFileSync(rows, JSON.stringify({ system, rows: [{ pid, ...traits }] }));
+      const script = `exec "${process.execPath}" "${fixture("other-ps.mjs")}" "${rows}" "$@"`;
+      writeFileSync(ps, `#!/bin/sh\n${script}\n`, { mode: 0o755 });
+      const platform = createPortablePlatform({ ps, timeoutMs: 30_000 });
+      const table = await platform.list({ detailsSince: "0" });
+      const entry = table.at(pid);
+      const isKept = (...keep) => findKept(table, [entry], { adapterSession: 2, keep }).size === 1;
+      return { platform, entry, isKept };
+    }
+
+    test("reads the columns, the environment and the usage", async (t) => {
+      const { platform, entry } = await see(t, { name: "sh", args: "sh FAKE=1", env: "REAL=1" });
+      assert.deepEqual(entry.details, { argv: ["sh", "FAKE=1"], environment: ["REAL=1"] });
+      assert.equal((await platform.find(entry.pid)).birth, "1772439307");
+      const usage = { residentBytes: 2048, memoryBytes: 2048, cpuMs: 61_500 };
+      assert.deepEqual(await platform.usage([entry]), new Map([[entry.pid, usage]]));
+    });
+
+    test("a first argument does not pass for the executable", async (t) => {
+      const { entry, isKept } = await see(t, { name: "perl", args: "/usr/bin/tmux" });
+      assert.deepEqual([entry.name, entry.details.executable], ["perl", undefined]);
+      assert.equal(isKept(), false);
+    });
+
+    test("a kept daemon is known by its executable, whatever its title", async (t) => {
+      const { isKept } = await see(t, { name: "postgres", args: "db writer" });
+      assert.equal(isKept("postgres"), true);
+    });
+
+    test("and though ps cuts its name", async (t) => {
+      const traits = { name: "my-very-long-dae", args: "/opt/my-very-long-daemon --quiet" };
+      assert.equal((await see(t, traits)).isKept("my-very-long-daemon"), true);
+    });
+
+    test("a process that ends meanwhile keeps its name, and has no command", async (t) => {
+      const { entry } = await see(t, { name: "acpx-wrapper", args: placeholder });
+      assert.deepEqual([entry.name, entry.exiting, entry.details], ["acpx-wrapper", true, {}]);
+    });
+
+    test("a process can also say by its state that it is ending", async (t) => {
+      const { entry } = await see(t, { name: "sh", args: "sh", stat: "REs" });
+      assert.equal(entry.exiting, true);
+    });
+  });
+}
