@@ -25,6 +25,7 @@ export function contain(calls: WindowsCalls, command: Command): Container {
   return {
     adapterPid: adapter.pid,
     onlyKills: true,
+    countsMembers: true,
     exited: whenExited(calls, adapter.handle).then((code) => ({ code })),
     isEmpty: () => otherMembers(calls, job).size === 0,
     async list() {

@@ -91,6 +91,26 @@ test("helpers get the grace period after the adapter, and it ends when they do",
   assert.equal(await exited, 23);
 });
 
+for (const { server, command } of [
+  { server: "reads it", command: AGENT },
+  { server: "leaves it unread", command: [...fixture("idler.mjs"), "adapter"] },
+]) {
+  test(`with --eof-grace-ms, the end of input ends a server that ${server}`, async (t) => {
+    const scene = await openScene(t, "alone");
+    const twin = scene.start([WRAPPER, "--", ...command]);
+    const unwatched = await scene.meet("adapter");
+    const { child, output } = scene.start([WRAPPER, "--eof-grace-ms=0", "--", ...command]);
+    const adapter = await scene.meet("adapter");
+    await assertAllLive([adapter]);
+
+    // Node's own `end` would keep the pipe open until all of it had been read.
+    for (const { stdin } of [twin.child, child]) stdin.write("{}\n", () => stdin.destroy());
+    await assertAllDie([adapter]);
+    await assertAllLive([unwatched]);
+    assert.equal(output.stderr, "");
+  });
+}
+
 test("100 MB pass through unchanged", async (t) => {
   const scene = await openScene(t);
   const echo = [process.execPath, "-e", "process.stdin.pipe(process.stdout)"];
