@@ -1,7 +1,7 @@
 /** Compares the back end's answers with what Node knows, about this process and one that it starts. */
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { realpathSync, writeSync } from "node:fs";
+import { statSync, writeSync } from "node:fs";
 import { errorMessage } from "../errors.ts";
 import { loadKoffi } from "../koffi.ts";
 import { sendSignal } from "../signal.ts";
@@ -126,6 +126,7 @@ function isBetween(value: number, least: number, most: number): boolean {
   return value >= least && value <= most;
 }
 
+/** The kernel may give the name of another hard link. */
 function isSameFile(path: string, other: string): boolean {
-  return path.startsWith("/") && realpathSync(path) === realpathSync(other);
+  return statSync(path, { throwIfNoEntry: false })?.ino === statSync(other).ino;
 }
