@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
-import { existsSync, statSync } from "node:fs";
+import { existsSync, readFileSync, statSync } from "node:fs";
 import { describe, test } from "node:test";
+import { setTimeout } from "node:timers/promises";
 import { execa } from "execa";
 import { WRAPPER } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
@@ -33,6 +34,18 @@ describe("following forks, on the darwin back end", { concurrency: 2 }, () => {
       await bystander.assertUntouched();
     });
   }
+
+  test("between forks, the wrapper sleeps", SIMULATED, async (t) => {
+    const scene = createScene(t);
+    const wrapper = wrap(scene, stepsCommand(scene, "child setsid"));
+    await scene.grown();
+    const wakeUps = () => readFileSync(`/proc/${wrapper.pid}/status`, "utf8").match(/^vol.*/m)[0];
+    await until("it has slept for over a second", async () => {
+      const before = wakeUps();
+      await setTimeout(1500);
+      return wakeUps() === before;
+    });
+  });
 
   test("the roster is private, and goes with the tree", async (t) => {
     const scene = createScene(t);
