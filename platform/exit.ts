@@ -1,5 +1,5 @@
 import { constants } from "node:os";
-import { tryKoffi } from "./koffi.ts";
+import { tryKoffi, type Koffi } from "./koffi.ts";
 import type { ExitStatus } from "./types.ts";
 
 const RLIMIT_CORE = 4;
@@ -7,19 +7,23 @@ const PR_SET_DUMPABLE = 4;
 const DUMPS_CORE = /^SIG(QUIT|ILL|TRAP|ABRT|IOT|EMT|BUS|FPE|SEGV|XCPU|XFSZ|SYS)$/;
 
 /**
- * Ends this process with the given status, dying by the signal if it is one. It dumps no core, which
- * would overwrite that of the process whose status this is.
+ * Ends this process as a command ended, dying by the signal if it is one. It dumps no core, which
+ * would overwrite the command's.
  */
 export function exitWith(status: ExitStatus): never {
-  if ("code" in status) process.exit(status.code);
-  if (prepareToDie(status.signal)) process.kill(process.pid, status.signal);
+  const libc = process.platform === "win32" ? undefined : tryKoffi()?.load(null);
+  if ("signal" in status && prepareToDie(libc, status.signal)) {
+    process.kill(process.pid, status.signal);
+  }
   // Pid 1 survives its own signals.
-  process.exit(128 + status.signal);
+  const code = "code" in status ? status.code : 128 + status.signal;
+  // Node's own exit takes a millisecond, and has nothing to flush.
+  libc?.func("void _exit(int)")(code);
+  process.exit(code);
 }
 
 /** Restores the signal's default action. False if a core dump cannot be ruled out. */
-function prepareToDie(signal: number): boolean {
-  const libc = tryKoffi()?.load(null);
+function prepareToDie(libc: ReturnType<Koffi["load"]> | undefined, signal: number): boolean {
   if (libc) {
     libc.func("int setrlimit(int, void *)")(RLIMIT_CORE, new BigUint64Array(2));
     // Linux ignores the limit where cores go to a program, such as systemd's.

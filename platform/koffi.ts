@@ -1,27 +1,41 @@
 import { existsSync } from "node:fs";
-import { createRequire } from "node:module";
-import { basename, dirname, join } from "node:path";
+import { basename, dirname, join, toNamespacedPath } from "node:path";
 import type * as KoffiModule from "koffi";
 
 export type Koffi = typeof KoffiModule;
 
 export const ADDON_FILE = "koffi.node";
 
-const require = createRequire(import.meta.filename);
+let koffi: Koffi | undefined;
 
 /** An installed wrapper has the addon beside it. Everything else has the package. */
 export function loadKoffi(): Koffi {
   const beside = join(dirname(import.meta.filename), ADDON_FILE);
+  return (koffi ??= existsSync(beside) ? openAddon(beside) : loadPackage());
+}
+
+function loadPackage(): Koffi {
   try {
-    return require(existsSync(beside) ? beside : "koffi") as Koffi;
+    return createRequire()("koffi") as Koffi;
   } catch (error) {
     // An offline install has no package, but may be on the platform that the binary was built for.
     try {
-      return require(join(dirname(import.meta.filename), "..", "bin", ADDON_FILE)) as Koffi;
+      return createRequire()(join(dirname(import.meta.filename), "..", "bin", ADDON_FILE)) as Koffi;
     } catch {
       throw error;
     }
   }
+}
+
+/** Quicker than `require`, which the wrapper would load for this alone. */
+function openAddon(file: string): Koffi {
+  const addon = { exports: {} };
+  process.dlopen(addon, toNamespacedPath(file));
+  return addon.exports as Koffi;
+}
+
+function createRequire(): NodeJS.Require {
+  return process.getBuiltinModule("node:module").createRequire(import.meta.filename);
 }
 
 export function tryKoffi(): Koffi | undefined {
@@ -35,5 +49,5 @@ export function tryKoffi(): Koffi | undefined {
 /** The addon that the package picked for this machine, if there is one that loads. */
 export function findAddon(): string | undefined {
   if (!tryKoffi()) return undefined;
-  return Object.keys(require.cache).find((file) => basename(file) === ADDON_FILE);
+  return Object.keys(createRequire().cache).find((file) => basename(file) === ADDON_FILE);
 }

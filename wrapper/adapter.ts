@@ -1,5 +1,4 @@
 import { errorCode, errorMessage } from "../platform/errors.ts";
-import { exitWith } from "../platform/exit.ts";
 import type { Command, Container, Platform } from "../platform/types.ts";
 import { report, request } from "./host.ts";
 import { print, warn, withoutSecrets } from "./output.ts";
@@ -20,7 +19,7 @@ export async function startAdapter(platform: Platform, command: Command): Promis
   } catch (error) {
     report({ type: "failed", code: errorCode(error) });
     warn(explain(command[0], error));
-    exitWith({ code: errorCode(error) === "ENOENT" ? 127 : 126 });
+    process.exit(errorCode(error) === "ENOENT" ? 127 : 126);
   }
 }
 

@@ -1,4 +1,4 @@
-import { setTimeout } from "node:timers/promises";
+import { delay } from "../platform/clock.ts";
 import { errorMessage } from "../platform/errors.ts";
 import { exitWith } from "../platform/exit.ts";
 import { loadPlatform } from "../platform/index.ts";
@@ -38,7 +38,7 @@ async function supervise(settings: WrapperSettings): Promise<ExitStatus> {
 
   await tearDown(tree, await endings.first, settings.graceMs);
   // An adapter that is beyond reach never yields a status.
-  const status = await Promise.race([container.exited, setTimeout(KILL_LIMIT_MS, FAILED)]);
+  const status = await Promise.race([container.exited, delay(KILL_LIMIT_MS).then(() => FAILED)]);
   report({ type: "done", survivors: tree.survivors });
   return status;
 }
@@ -48,7 +48,7 @@ function readSettings(): WrapperSettings {
     const asked = parseArguments(process.argv.slice(2));
     if (typeof asked === "object") return asked;
     print(`${asked === "help" ? HELP : PACKAGE_VERSION}\n`);
-    exitWith({ code: 0 });
+    process.exit(0);
   } catch (error) {
     fail(`${errorMessage(error)}\n${USAGE}`, 2);
   }

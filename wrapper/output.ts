@@ -1,6 +1,5 @@
 /** Touching `process.stdout` or `process.stderr` could make a pipe non-blocking for the adapter too. */
 import { existsSync, writeSync } from "node:fs";
-import { exitWith } from "../platform/exit.ts";
 import { report, request } from "./host.ts";
 import { WRAPPER_NAME } from "./protocol.ts";
 
@@ -22,7 +21,7 @@ export function warn(message: string, { evenWithChannel = false } = {}): void {
 export function fail(problem: string, code: number): never {
   report({ type: "failed", problem });
   warn(problem);
-  exitWith({ code });
+  process.exit(code);
 }
 
 /** What stands in a program's place may be `TOKEN=abc`, or a whole command with its secrets. */

@@ -1,3 +1,4 @@
+import { now } from "../platform/clock.ts";
 import type { LiveProcess } from "../platform/types.ts";
 import { report } from "./host.ts";
 import { warn } from "./output.ts";
@@ -8,7 +9,7 @@ const KILL_INTERVAL_MS = 10;
 
 /** The one way that a tree ends: the signal, the grace period, then SIGKILL until it is empty. */
 export async function tearDown(tree: Tree, signal: NodeJS.Signals, graceMs: number): Promise<void> {
-  const graceEnd = performance.now() + graceMs;
+  const graceEnd = now() + graceMs;
   const { container } = tree;
   await tree.look();
   if (!tree.isEmpty && !container.onlyKills) {
@@ -16,13 +17,13 @@ export async function tearDown(tree: Tree, signal: NodeJS.Signals, graceMs: numb
     await tree.signal(signal);
   }
 
-  while (!tree.isEmpty && performance.now() < graceEnd) {
-    await container.changed(graceEnd - performance.now());
+  while (!tree.isEmpty && now() < graceEnd) {
+    await container.changed(graceEnd - now());
     await tree.look();
   }
 
-  const killEnd = performance.now() + KILL_LIMIT_MS;
-  while (!tree.isEmpty && performance.now() < killEnd) {
+  const killEnd = now() + KILL_LIMIT_MS;
+  while (!tree.isEmpty && now() < killEnd) {
     await tree.signal("SIGKILL");
     await container.changed(KILL_INTERVAL_MS);
     await tree.look();

@@ -1,4 +1,4 @@
-import { closeSync } from "node:fs";
+import { closeSync, constants as fileConstants } from "node:fs";
 import { constants } from "node:os";
 import { getSystemErrorName } from "node:util";
 import type { Koffi } from "../koffi.ts";
@@ -13,6 +13,8 @@ const RLIMIT_RSS = 5;
 const RLIMIT_LOCKS = 10;
 const LARGEST_MARK = 2n ** 62n;
 const F_SETFD = 2;
+const F_GETFL = 3;
+const F_SETFL = 4;
 const WNOHANG = 1;
 const POSIX_SPAWN_SETSIGDEF = 0x04;
 const POSIX_SPAWN_SETSIGMASK = 0x08;
@@ -117,6 +119,8 @@ export function bindLinuxCalls(koffi: Koffi): LinuxCalls {
       // Node marks even its stdio close-on-exec.
       const fcntl = bind("int fcntl(int, int, long)");
       for (const fd of [0, 1, 2]) fcntl(fd, F_SETFD, 0);
+      // Node makes stderr non-blocking when a script so much as loads `node:util`.
+      fcntl(2, F_SETFL, fcntl(2, F_GETFL, 0) & ~fileConstants.O_NONBLOCK);
 
       const spawn = bind("int posix_spawnp(void *, str, void *, void *, str *, void *)");
       const environment: unknown = koffi.decode(libc.symbol("environ"), "void *");

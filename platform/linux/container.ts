@@ -41,7 +41,7 @@ export function contain(
   calls.dropKeepLimit();
   process.on("SIGCHLD", reap);
   const adapterPid = withOomScore(oomScoreAdj, () => spawn(calls, command));
-  const adapterBirth = readStat(adapterPid)?.process.birth ?? "0";
+  const adapterBirth = (hasStrangers && readStat(adapterPid)?.process.birth) || "0";
   calls.onExit(adapterPid, reap);
 
   function isAdapters(child: LiveProcess, ownSession: number | undefined): boolean {

@@ -19,6 +19,7 @@ import {
   TICK_MS,
 } from "./proc.ts";
 import { readLinuxRealm } from "./realm.ts";
+import { takeTurns } from "./turns.ts";
 import { readUsage } from "./usage.ts";
 
 /** Throws where `/proc`, the addon or pidfds are missing. */
@@ -33,7 +34,7 @@ export function createLinuxPlatform(): Platform {
     abilities: { oomScore: true, splitsSharedMemory: true },
     realm: () => Promise.resolve(readLinuxRealm("linux")),
     find: (pid) => Promise.resolve(pid).then(readProcess),
-    list: (query) => listProcesses(calls, query),
+    list: takeTurns((query) => listProcesses(calls, query)),
     residentBytes: (pid) => Promise.resolve(readBytes(pid, "status", ["VmRSS"])[0]),
     usage: readUsage,
     createMeter: listsChildren() ? () => createMeter(calls.pageBytes()) : undefined,

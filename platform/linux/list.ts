@@ -15,6 +15,9 @@ import {
 
 const MAX_PASSES = 20;
 
+/** One for all listings, so that a run of short ones cannot stall the event loop either. */
+const pace = createPacer();
+
 type Listing = { entries: LiveProcess[]; settled: boolean };
 
 export async function listProcesses(
@@ -39,12 +42,12 @@ export async function listOwnTree(calls: LinuxCalls): Promise<ProcessTable> {
  * So passes over what is new repeat until one of them loses no process.
  */
 async function readUntilSettled(readPids: () => number[], query: ListQuery): Promise<Listing> {
-  const pace = createPacer();
   const seen = new Map<number, LiveProcess | undefined>();
   let settled = false;
 
   for (let pass = 0; pass < MAX_PASSES && !settled; pass++) {
     settled = true;
+    await pace();
     for (const pid of readPids()) {
       if (seen.has(pid)) continue;
       const entry = readEntry(pid, query);
@@ -75,7 +78,6 @@ async function withChildrenOf(
   { entries, settled }: Listing,
   parents: LiveProcess[],
 ): Promise<ProcessTable> {
-  const pace = createPacer();
   const listed = new Set(entries.map(({ pid }) => pid));
   const hidden: LiveProcess[] = [];
   for (const parent of parents) {

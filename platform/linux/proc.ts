@@ -31,7 +31,7 @@ export function readStat(pid: number): Stat | undefined {
 
   // The name can hold any character, brackets and spaces included.
   const nameEnd = stat.lastIndexOf(")");
-  const fields = stat.slice(nameEnd + 2).split(" ");
+  const fields = stat.slice(nameEnd + 2).split(" ", 20);
   const [state, parentPid, groupId, sessionId, , , flags] = fields;
   const [threads, , birth] = fields.slice(17);
   if (birth === undefined) throw new Error(`/proc/${pid}/stat was cut short`);

@@ -96,10 +96,11 @@ export async function throughput() {
 export async function hostDeath() {
   const peers = {
     "wrapper, polite tree": [OURS, "polite"],
-    "tini, polite tree": [TINI, "polite"],
+    "wrapper, polite tree and the wrapper itself": [OURS, "polite", "stderr"],
+    "tini, polite tree and tini itself": [TINI, "polite"],
     "wrapper, stubborn tree (grace 1000 ms)": [OURS, "own-session"],
   };
-  const figures = await compare(15, peers, ([front, shape]) =>
+  const figures = await compare(31, peers, ([front, shape, stream = "stdout"]) =>
     withScene(async (scene) => {
       const command = [...front, "sh", "-c", '"$@"; exit', "sh", ...scene.shape(shape)];
       const host = spawn(process.execPath, [
@@ -108,8 +109,8 @@ export async function hostDeath() {
         ...command,
       ]);
       await scene.grown();
-      // The pipe closes when the last process that inherited it has gone, the wrapper included.
-      return timed(() => (host.kill("SIGKILL"), once(host.stdout.resume(), "close")));
+      // A pipe closes when its last holder has gone. The wrapper holds stderr, and not stdout.
+      return timed(() => (host.kill("SIGKILL"), once(host[stream].resume(), "close")));
     }),
   );
   report("Host SIGKILLed, until its tree is gone", figures, "ms");

@@ -41,6 +41,17 @@ describe("the Linux back end", LINUX, () => {
     assert.equal((await createLinuxPlatform().list({ detailsSince: "0" })).at(pid).pid, pid);
   });
 
+  test("callers share a listing, but never one that began before they asked", async (t) => {
+    const platform = createLinuxPlatform();
+    const [first, second, detailed] = [{}, {}, { detailsSince: "0" }].map(platform.list);
+    assert.equal(await first, await second);
+    const { pid } = perl(t, "sleep 60");
+    const later = platform.list({ detailsSince: "0" });
+    assert.ok((await later).at(pid));
+    assert.ok((await detailed).at(process.pid).details);
+    assert.equal((await first).at(process.pid).details, undefined);
+  });
+
   test("signals neither another birth nor a thread", async (t) => {
     const platform = createLinuxPlatform();
     const bystander = await createScene(t).bystander();

@@ -113,6 +113,12 @@ for (const { backEnd, env } of BACK_ENDS) {
   });
 }
 
+test("the script leaves the command's streams blocking", LINUX, async () => {
+  const probe = ["sh", "-c", "grep -h flags /proc/self/fdinfo/[012]"];
+  const args = [inPackage("dist/wrapper/acpx-wrapper.cjs"), ...QUICK, "--", ...probe];
+  assert.equal((await execa(process.execPath, args)).stdout, "flags:\t02\nflags:\t02\nflags:\t02");
+});
+
 describe("--eof-grace-ms on Linux", { ...LINUX, concurrency: 2 }, () => {
   test("neither unread input nor the wait wakes the wrapper", async (t) => {
     const args = ["--eof-grace-ms=600000", "--", "sleep", "60"];
