@@ -33,7 +33,7 @@ jobs:
           node-version: 24
           cache: npm
       # Here the tree suites run on both the native and the portable back end.
-      - run: npm test
+      - run: FULL_MATRIX=1 npm test
       - run: npm run test:darwin
 
   windows:

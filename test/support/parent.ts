@@ -13,7 +13,11 @@ export const ENDINGS = [
     end: ({ parent }) => process.kill(-parent.pid, "SIGKILL"),
     hitsGroup: true,
   },
-  { name: "its child gets TERM", end: ({ childPid }) => process.kill(childPid, "SIGTERM") },
+  {
+    name: "its child gets TERM",
+    end: ({ childPid }) => process.kill(childPid, "SIGTERM"),
+    hitsChild: true,
+  },
   { name: "the adapter exits", end: ({ prompt }) => prompt("crash") },
 ];
 

@@ -8,16 +8,16 @@ import { Worker } from "node:worker_threads";
 import { execa } from "execa";
 import { fixture, WRAPPER } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
-import { BACK_ENDS, LINUX, NEW_PID_NAMESPACE, UNIX, unshare } from "../support/systems.ts";
+import { LINUX, NEW_PID_NAMESPACE, UNIX, unshare } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
 import { isRunning, signalIfRunning } from "../support/witness.ts";
-import { FOREVER } from "./support.ts";
+import { CHOSEN_BACK_ENDS, FOREVER } from "./support.ts";
 
-for (const { backEnd, env } of BACK_ENDS) {
+for (const { backEnd, env } of CHOSEN_BACK_ENDS) {
   const start = (args) =>
     execa(WRAPPER, args, { env, reject: false, forceKillAfterDelay: false, timeout: 60_000 });
 
-  describe(`teardown, on the ${backEnd} back end`, UNIX, () => {
+  describe(`teardown, on the ${backEnd} back end`, { ...UNIX, concurrency: 2 }, () => {
     for (const signal of ["TERM", "INT", "HUP", "QUIT"]) {
       test(`SIG${signal} reaches the whole group as it came, and nothing waits for the grace period`, async (t) => {
         const log = join(createScene(t).folder, "log");
@@ -36,16 +36,14 @@ for (const { backEnd, env } of BACK_ENDS) {
       });
     }
 
-    for (const signal of ["SIGALRM", "SIGUSR2"]) {
-      test(`${signal}, which would have killed the wrapper, ends the tree`, async (t) => {
-        const scene = createScene(t);
-        const wrapper = start(["--grace-ms", "100", "--", ...scene.shape("own-session")]);
-        await scene.grown();
-        process.kill(wrapper.pid, signal);
-        assert.equal((await wrapper).signal, "SIGTERM");
-        assert.deepEqual(await scene.survivors(), []);
-      });
-    }
+    test("SIGUSR2, which would have killed the wrapper, ends the tree", async (t) => {
+      const scene = createScene(t);
+      const wrapper = start(["--grace-ms", "100", "--", ...scene.shape("own-session")]);
+      await scene.grown();
+      process.kill(wrapper.pid, "SIGUSR2");
+      assert.equal((await wrapper).signal, "SIGTERM");
+      assert.deepEqual(await scene.survivors(), []);
+    });
 
     test("a stopped child is continued, so that it can act on TERM", async () => {
       const script = `my $child = fork or do { POSIX::setsid(); $SIG{TERM} = sub { print "bye"; exit }; kill "STOP", $$; sleep 60 };

@@ -5,9 +5,9 @@ import { join } from "node:path";
 import { describe, test } from "node:test";
 import { execa } from "execa";
 import { inPackage, WRAPPER } from "../support/paths.ts";
-import { BACK_ENDS, LINUX, UNIX } from "../support/systems.ts";
+import { LINUX, UNIX } from "../support/systems.ts";
 import { signalIfRunning } from "../support/witness.ts";
-import { AS_USER, createOpenScene, FULL_MATRIX, openChannel } from "./support.ts";
+import { AS_USER, CHOSEN_BACK_ENDS, createOpenScene, FULL_MATRIX, openChannel } from "./support.ts";
 
 const numberOf = (signal) => constants.signals[`SIG${signal}`] ?? Number(signal);
 const NAMED = "ALRM USR2 PROF VTALRM XCPU XFSZ IO PWR STKFLT ABRT SYS BUS SEGV FPE ILL TRAP";
@@ -53,7 +53,7 @@ describe("a signal that would have killed an ordinary user's wrapper", LINUX, ()
   });
 });
 
-for (const { backEnd, env } of BACK_ENDS) {
+for (const { backEnd, env } of CHOSEN_BACK_ENDS) {
   describe(`one SIGTERM each, on the ${backEnd} back end`, { ...UNIX, concurrency: 2 }, () => {
     const NAMES = ["child", "job", "session", "daemon"];
     const TREE = `$MEMBER child & $MEMBER job group & $MEMBER session session &

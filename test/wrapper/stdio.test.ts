@@ -9,10 +9,10 @@ import { setTimeout } from "node:timers/promises";
 import { execa } from "execa";
 import { inPackage, WRAPPER } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
-import { BACK_ENDS, LINUX, UNIX } from "../support/systems.ts";
+import { LINUX, UNIX } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
 import { isRunning } from "../support/witness.ts";
-import { AS_USER, createOpenScene, openChannel } from "./support.ts";
+import { AS_USER, CHOSEN_BACK_ENDS, createOpenScene, openChannel } from "./support.ts";
 
 const QUICK = ["--no-handshake", "--grace-ms=50"];
 
@@ -22,7 +22,7 @@ function start(t, [command, ...args], options = {}) {
   return child;
 }
 
-for (const { backEnd, env } of BACK_ENDS) {
+for (const { backEnd, env } of CHOSEN_BACK_ENDS) {
   describe(`a stream that a lingering command closes, on the ${backEnd} back end`, UNIX, () => {
     const closing = (fd) => ["sh", "-c", `echo last >&2; echo last; exec sleep 60 ${fd}>&-`];
 

@@ -10,7 +10,8 @@ import { execa } from "execa";
 import manifest from "../../package.json" with { type: "json" };
 import { inPackage, WRAPPER } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
-import { BACK_ENDS, LINUX, UNIX } from "../support/systems.ts";
+import { LINUX, UNIX } from "../support/systems.ts";
+import { CHOSEN_BACK_ENDS, FULL_MATRIX } from "./support.ts";
 
 const AWKWARD = [
   "a b",
@@ -26,7 +27,7 @@ const AWKWARD = [
   "a\nb",
 ];
 
-for (const { backEnd, env } of BACK_ENDS) {
+for (const { backEnd, env } of CHOSEN_BACK_ENDS) {
   const wrap = (command, options = {}) =>
     execa(WRAPPER, ["--no-handshake", "--", ...command], {
       reject: false,
@@ -35,8 +36,9 @@ for (const { backEnd, env } of BACK_ENDS) {
     });
 
   describe(`the wrapper is transparent, on the ${backEnd} back end`, UNIX, () => {
-    test("100 MB pass each way unchanged, to a slow reader", async () => {
-      const input = randomBytes(100_000_000);
+    const megabytes = FULL_MATRIX ? 100 : 10;
+    test(`${megabytes} MB pass each way unchanged, to a slow reader`, async () => {
+      const input = randomBytes(megabytes * 1_000_000);
       const child = spawn(WRAPPER, ["--no-handshake", "--", "cat"], {
         env: { ...process.env, ...env },
       });
@@ -177,6 +179,14 @@ describe("the wrapper's own output", UNIX, () => {
       assert.equal(processGroupId, adapterPid);
     });
   }
+
+  test("--print-path names the binary, which runs with no Node on the PATH", async () => {
+    const script = [inPackage("dist/wrapper/acpx-wrapper.cjs"), "--print-path"];
+    const { stdout: path } = await execa(process.execPath, script);
+    assert.equal(path, WRAPPER);
+    const bare = { extendEnv: false, env: { PATH: "/nowhere" } };
+    assert.equal((await execa(path, ["--print-path"], bare)).stdout, WRAPPER);
+  });
 
   test("--help and --version", async () => {
     assert.match((await execa(WRAPPER, ["--help"])).stdout, /^Usage: acpx-wrapper .*--keep NAME/);

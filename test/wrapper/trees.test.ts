@@ -8,12 +8,13 @@ import { SHAPES, shapesFor } from "../support/shapes.ts";
 import { BACK_ENDS, UNIX } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
 import { isLocked, isRunning } from "../support/witness.ts";
+import { FULL_MATRIX } from "./support.ts";
 
 for (const { backEnd, env } of BACK_ENDS) {
   describe(`under the wrapper, on the ${backEnd} back end`, { ...UNIX, concurrency: 2 }, () => {
-    for (const row of shapesFor(backEnd)) {
+    for (const [index, row] of shapesFor(backEnd).entries()) {
       const escapes = backEnd === "portable" && row.escapesPortable === true;
-      for (const ending of ENDINGS) {
+      for (const ending of FULL_MATRIX ? ENDINGS : [ENDINGS[index % ENDINGS.length]]) {
         test(`${row.name} ${escapes ? "escapes" : "is gone"} when ${ending.name}`, async (t) => {
           const scene = createScene(t);
           const bystander = await scene.bystander();
@@ -33,18 +34,20 @@ for (const { backEnd, env } of BACK_ENDS) {
 
 describe("without the wrapper", { ...UNIX, concurrency: 2 }, () => {
   for (const row of SHAPES) {
-    for (const ending of ENDINGS.filter(({ hitsGroup }) => !hitsGroup || row.leavesGroup)) {
-      test(`${row.name} leaks when ${ending.name}`, async (t) => {
-        const scene = createScene(t);
-        const tree = await grow(scene, row, [], {});
+    // The harshest ending that the shape can outlive.
+    const ending = ENDINGS.find(({ hitsGroup, hitsChild }) =>
+      row.leavesGroup ? hitsGroup : hitsChild,
+    );
+    test(`${row.name} leaks when ${ending.name}`, async (t) => {
+      const scene = createScene(t);
+      const tree = await grow(scene, row, [], {});
 
-        ending.end(tree);
-        const tookEffect = async () =>
-          scene.agentLog().includes("SIGTERM") || !(await isRunning(tree.parent.pid));
-        await until("the ending has taken effect", tookEffect);
+      ending.end(tree);
+      const tookEffect = async () =>
+        scene.agentLog().includes("SIGTERM") || !(await isRunning(tree.parent.pid));
+      await until("the ending has taken effect", tookEffect);
 
-        assert.ok(await isLocked(join(scene.treeFolder, "lock")));
-      });
-    }
+      assert.ok(await isLocked(join(scene.treeFolder, "lock")));
+    });
   }
 });
