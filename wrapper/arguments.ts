@@ -16,13 +16,17 @@ when the wrapper is told to stop, or when the wrapper's parent dies.
   --keep NAME       spare daemons with this executable, as well as ${DEFAULT_KEEP.join(", ")}
   --no-handshake    do not write the ready line to stdout
   --parent-pid PID  the parent to watch; if it is no longer the parent, start nothing
+  --print-path      print the full path of the binary, for an editor's settings
   --help, --version
 
 Exits as COMMAND did, or with 2 (usage), 125 (wrapper failure), 126 (COMMAND cannot be run)
 or 127 (COMMAND not found).`;
 
+const QUESTIONS = ["help", "version", "print-path"] as const;
+export type Question = (typeof QUESTIONS)[number];
+
 /** Throws an error that is fit to show to the user. */
-export function parseArguments(argv: string[]): WrapperSettings | "help" | "version" {
+export function parseArguments(argv: string[]): WrapperSettings | Question {
   const separator = argv.includes("--") ? argv.indexOf("--") : argv.length;
   const { values, positionals } = parseArgs({
     args: argv.slice(0, separator),
@@ -33,14 +37,15 @@ export function parseArguments(argv: string[]): WrapperSettings | "help" | "vers
       keep: { type: "string", multiple: true },
       "no-handshake": { type: "boolean" },
       "parent-pid": { type: "string" },
+      "print-path": { type: "boolean" },
       help: { type: "boolean", short: "h" },
       version: { type: "boolean" },
     },
   });
   if (positionals[0] !== undefined)
     throw new Error(`put "--" before "${withoutSecrets(positionals[0])}"`);
-  if (values.help) return "help";
-  if (values.version) return "version";
+  const question = QUESTIONS.find((name) => values[name]);
+  if (question) return question;
 
   const [program, ...args] = argv.slice(separator + 1);
   if (!program) throw new Error('expected a command after "--"');

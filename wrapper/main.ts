@@ -5,21 +5,19 @@ import { loadPlatform } from "../platform/index.ts";
 import { assertSupportedNode } from "../platform/node-version.ts";
 import type { ExitStatus } from "../platform/types.ts";
 import { sendHandshake, startAdapter } from "./adapter.ts";
-import { HELP, parseArguments, USAGE } from "./arguments.ts";
 import { listenForEndings } from "./endings.ts";
 import { report, request } from "./host.ts";
-import { fail, print, warn } from "./output.ts";
-import { KILL_LIMIT_MS, type WrapperSettings } from "./protocol.ts";
+import { fail, warn } from "./output.ts";
+import { KILL_LIMIT_MS } from "./protocol.ts";
+import { readSettings } from "./settings.ts";
 import { releaseStdio } from "./stdio.ts";
 import { tearDown } from "./teardown.ts";
 import { Tree } from "./tree.ts";
 
-/** Filled in by the build. */
-declare const PACKAGE_VERSION: string;
-
 const FAILED = { code: 125 };
 
-async function supervise(settings: WrapperSettings): Promise<ExitStatus> {
+async function supervise(): Promise<ExitStatus> {
+  const settings = await readSettings();
   assertSupportedNode();
   const platform = await loadPlatform();
   if (platform.fallbackReason) {
@@ -31,6 +29,7 @@ async function supervise(settings: WrapperSettings): Promise<ExitStatus> {
   const container = await startAdapter(platform, settings.command);
   if (settings.handshake && !sendHandshake(container)) endings.end();
   releaseStdio(settings);
+
   const tree = new Tree(platform, container, settings.keep);
   await Promise.race([container.exited, endings.first]);
   if (request?.linger) await tree.linger(endings.first);
@@ -43,17 +42,4 @@ async function supervise(settings: WrapperSettings): Promise<ExitStatus> {
   return status;
 }
 
-function readSettings(): WrapperSettings {
-  try {
-    const asked = parseArguments(process.argv.slice(2));
-    if (typeof asked === "object") return asked;
-    print(`${asked === "help" ? HELP : PACKAGE_VERSION}\n`);
-    process.exit(0);
-  } catch (error) {
-    fail(`${errorMessage(error)}\n${USAGE}`, 2);
-  }
-}
-
-supervise(readSettings()).then(exitWith, (error: unknown) =>
-  fail(errorMessage(error), FAILED.code),
-);
+supervise().then(exitWith, (error: unknown) => fail(errorMessage(error), FAILED.code));
