@@ -2,20 +2,27 @@ import js from "@eslint/js";
 import { defineConfig } from "eslint/config";
 import globals from "globals";
 import typescript from "typescript-eslint";
+import { noCycle } from "./build/no-cycle.mjs";
 
 /** What each folder may import from the others. Imports run one way only. */
 const MAY_IMPORT = {
   visibility: [],
   platform: [],
   wrapper: ["platform/"],
-  controller: ["platform/", "visibility/", "wrapper/protocol"],
-  cli: ["controller/", "platform/errors", "platform/node-version"],
-  plugin: ["controller/", "platform/agent-line", "platform/errors"],
+  leases: ["platform/", "wrapper/protocol", "wrapper/channel"],
+  controller: ["leases/", "platform/", "visibility/", "wrapper/protocol"],
+  cli: ["controller/", "leases/", "platform/errors", "platform/node-version"],
+  plugin: ["controller/", "leases/", "platform/agent-line", "platform/errors"],
 };
 
 const FOLDERS = [...Object.keys(MAY_IMPORT), "build", "test"].join("|");
 const KOFFI = { regex: "^koffi", message: "Foreign calls belong in platform/." };
 const ACPX = { regex: "^acpx/", message: "Only controller/acpx/ knows ACPX." };
+const ACP = {
+  regex: "^(acpx|@agentclientprotocol)(/|$)",
+  message: "leases/ knows nothing of ACP.",
+};
+const LEGACY = { regex: "/legacy/", message: "Only controller/state.ts plugs in legacy/." };
 const PACKAGES = { regex: "^[^.]", message: "visibility/ has no I/O and no dependency." };
 
 function imports(folder, banned, files = `${folder}/**`) {
@@ -40,7 +47,9 @@ export default defineConfig(
     ignores: ["test/**"],
     extends: [typescript.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
+    plugins: { local: { rules: { "no-cycle": noCycle } } },
     rules: {
+      "local/no-cycle": "error",
       "@typescript-eslint/explicit-function-return-type": ["error", { allowExpressions: true }],
       "@typescript-eslint/no-confusing-void-expression": ["error", { ignoreArrowShorthand: true }],
       "@typescript-eslint/restrict-template-expressions": ["error", { allowNumber: true }],
@@ -49,12 +58,14 @@ export default defineConfig(
   imports("visibility", [PACKAGES]),
   imports("platform", [ACPX]),
   imports("wrapper", [KOFFI, ACPX]),
-  imports("controller", [KOFFI, ACPX]),
-  imports("controller", [KOFFI], "controller/acpx/**"),
+  imports("leases", [KOFFI, ACP]),
+  imports("controller", [KOFFI, ACPX, LEGACY]),
+  imports("controller", [KOFFI, LEGACY], "controller/acpx/**"),
+  imports("controller", [KOFFI, ACPX], "controller/state.ts"),
   imports("cli", [KOFFI, ACPX]),
   imports("plugin", [KOFFI, ACPX]),
   {
-    files: ["{wrapper,controller,cli,plugin}/**"],
+    files: ["{wrapper,leases,controller,cli,plugin}/**"],
     rules: {
       "no-restricted-properties": [
         "error",

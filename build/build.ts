@@ -4,7 +4,7 @@ import { chmodSync, existsSync, globSync, readFileSync, rmSync, writeFileSync } 
 
 const STAMP = "dist/.built-from";
 const SOURCES = [
-  "{build,cli,controller,platform,plugin,visibility,wrapper}/**/*.ts",
+  "{build,cli,controller,leases,platform,plugin,visibility,wrapper}/**/*.ts",
   "{package,package-lock,tsconfig,build/tsconfig.dist}.json",
 ];
 
@@ -15,7 +15,8 @@ const BINARY_SOURCES = ["{build,platform}/binary.ts", "build/sign.ts", "package-
 // The tools are imported only where they are needed: most runs find nothing to do.
 await whenStale(STAMP, SOURCES, async () => {
   await buildLibrary();
-  const bundle = await (await import("./bundle.ts")).bundleWrapper();
+  const { bundleReaper, bundleWrapper } = await import("./bundle.ts");
+  const [bundle] = await Promise.all([bundleWrapper(), bundleReaper()]);
   await whenStale(BINARY_STAMP, [bundle, ...BINARY_SOURCES], async () => {
     const { buildBinary, planForThisMachine } = await import("./binary.ts");
     rmSync("dist/bin", { recursive: true, force: true });

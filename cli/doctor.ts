@@ -6,7 +6,7 @@ import { setTimeout } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { execaNode } from "execa";
 import type { Containment } from "../controller/index.ts";
-import { findRunning } from "../controller/drill.ts";
+import { findRunning } from "../controller/self-test.ts";
 import { EXIT } from "./exit.ts";
 import { inert, paint, print, printJson } from "./print.ts";
 import { findStateDir, type CommonOptions } from "./state-dir.ts";

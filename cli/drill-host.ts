@@ -2,7 +2,7 @@
 import { writeSync } from "node:fs";
 import { sendMessage } from "../controller/acpx/conversation.ts";
 import { createLifecycleController } from "../controller/index.ts";
-import { killRoot } from "../controller/drill.ts";
+import { killRoot } from "../controller/self-test.ts";
 import { EXAMPLE_AGENT } from "./run.ts";
 
 const [stateDir = "", ending] = process.argv.slice(2);

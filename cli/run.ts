@@ -1,11 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { fileURLToPath } from "node:url";
 import { sendMessage } from "../controller/acpx/conversation.ts";
-import {
-  createLifecycleController,
-  inspectState,
-  type AcpSessionRow,
-} from "../controller/index.ts";
+import { createGuestController } from "../controller/controller.ts";
+import { inspectState, type AcpSessionRow } from "../controller/index.ts";
 import { drawLeaseId, drawReport, drawTree } from "./draw.ts";
 import { EXIT, UsageError } from "./exit.ts";
 import { inert, paint, print, printJson, warn, warnOfProblem } from "./print.ts";
@@ -28,7 +25,7 @@ export async function run(adapter: string[], options: RunOptions): Promise<numbe
   const agents = { example: EXAMPLE_AGENT, ...(adapter.length > 0 && { adapter }) };
   const say = options.json ? () => undefined : print;
 
-  const controller = await createLifecycleController({ stateDir, agents, onEvent: warnOfProblem });
+  const controller = await createGuestController({ stateDir, agents, onEvent: warnOfProblem });
   const interrupts = listenForInterrupts();
   try {
     await controller.reapStartupOrphans();

@@ -1,14 +1,18 @@
-import type { Platform } from "../platform/types.ts";
+import type {
+  AcpxProcessLease,
+  CleanupReport,
+  Containment,
+  OwnedProcessTree,
+  ReapOptions,
+} from "../leases/index.ts";
 import type { SessionRow } from "../visibility/index.ts";
 import type { AcpRuntimeHandle, AcpxOptions, ControlledRuntime } from "./acpx/types.ts";
-import type { CleanupReport, ReapOptions } from "./cleanup/reap.ts";
-import type { LifecycleOptions } from "./options.ts";
-import type { OwnedProcessTree } from "./proof/owned-tree.ts";
+import type { AdjustableOptions, LifecycleOptions } from "./options.ts";
 import type { CloseSessionInput } from "./sessions/close.ts";
 import type { EnsureSessionInput } from "./sessions/open.ts";
 import type { HostSessions, Requester, SessionOperations } from "./sessions/operations.ts";
+import type { OwnedCloseReport } from "./sessions/owned.ts";
 import type { AcpSessionRow } from "./sessions/rows.ts";
-import type { AcpxProcessLease } from "./state/lease.ts";
 
 export type ControllerOptions = LifecycleOptions & AcpxOptions;
 
@@ -28,6 +32,8 @@ export interface LifecycleController extends AcpxLifecycleController {
   readonly containment: Containment;
   /** ACPX's runtime, for turns and controls. Its ensure, cancel and close obey the controller. */
   readonly runtime: ControlledRuntime;
+  /** Closes every session that this one owns, and theirs in turn, but not the session itself. */
+  closeOwnedBy(sessionKey: string, options?: { reason?: string }): Promise<OwnedCloseReport>;
   /** In every state, oldest first. */
   listLeases(): Promise<AcpxProcessLease[]>;
   listSessions(): Promise<AcpSessionRow[]>;
@@ -37,16 +43,8 @@ export interface LifecycleController extends AcpxLifecycleController {
     requester: Requester,
     hostSessions?: HostSessions<Row>,
   ): SessionOperations<Row>;
+  /** Changes limits and retention at once. An option given as `undefined` returns to its default. */
+  configure(changes: AdjustableOptions): Promise<void>;
   /** Stops this controller's trees. Their sessions stay resumable. */
   shutdown(): Promise<void>;
 }
-
-/** What holds this controller's trees. */
-export type Containment = {
-  backEnd: Platform["name"];
-  /** Set when a stronger back end could not be used. */
-  fallbackReason?: string;
-  wrapperPath: string;
-  /** Set when the wrapper runs on the host's Node. */
-  whyNoBinary?: string;
-};

@@ -1,9 +1,28 @@
+export {
+  describeEnding,
+  isFailure,
+  wrapperBinaryPath,
+  wrapperScriptPath,
+} from "../leases/index.ts";
 export { createLifecycleController } from "./controller.ts";
-export { wrapperBinaryPath, wrapperScriptPath } from "./launch/install.ts";
-export { inspectState, reapState } from "./operator.ts";
+export { inspectState, reapState, stopState } from "./operator.ts";
 export { SessionAccessError } from "./sessions/operations.ts";
 export { SessionOwnerError } from "./sessions/owner.ts";
 
+export type {
+  AcpxProcessLease,
+  CleanupReport,
+  Containment,
+  Ending,
+  LeaseState,
+  LifecycleEvent,
+  OwnedProcessTree,
+  ProcessSummary,
+  ReapOptions,
+  SparedProcess,
+  TreeReport,
+} from "../leases/index.ts";
+export type { ProcessStatus, TreeStatus } from "../leases/inspect.ts";
 export type { HistoryMessage, Reply } from "./acpx/conversation.ts";
 export type {
   AcpRuntimeEnsureInput,
@@ -12,21 +31,12 @@ export type {
   AcpRuntimeTurnResult,
   ControlledRuntime,
 } from "./acpx/types.ts";
-export type {
-  AcpxLifecycleController,
-  Containment,
-  ControllerOptions,
-  LifecycleController,
-} from "./api.ts";
-export type { TreeReport } from "./cleanup/pursuit.ts";
-export type { CleanupReport, ReapOptions } from "./cleanup/reap.ts";
-export type { LifecycleEvent, ProcessSummary, SparedProcess } from "./events.ts";
-export type { ProcessStatus, StateSnapshot, TreeStatus } from "./operator.ts";
-export type { LifecycleOptions } from "./options.ts";
-export type { OwnedProcessTree } from "./proof/owned-tree.ts";
+export type { AcpxLifecycleController, ControllerOptions, LifecycleController } from "./api.ts";
+export type { StateSnapshot, StopOptions } from "./operator.ts";
+export type { AdjustableOptions, LifecycleOptions } from "./options.ts";
 export type { CloseSessionInput } from "./sessions/close.ts";
 export type { EnsureSessionInput } from "./sessions/open.ts";
 export type { HostSessions, Requester, SessionOperations } from "./sessions/operations.ts";
+export type { OwnedCloseReport } from "./sessions/owned.ts";
+export type { AcpSessionOwner } from "./sessions/owner-store.ts";
 export type { AcpSessionRow } from "./sessions/rows.ts";
-export type { AcpxProcessLease, LeaseState } from "./state/lease.ts";
-export type { AcpSessionOwner } from "./state/owner-store.ts";

@@ -10,3 +10,12 @@ export function killPid(pid: number, signal: NodeJS.Signals): Delivery {
     return errorCode(error) === "ESRCH" ? "gone" : "denied";
   }
 }
+
+/** Sends nothing. It sees a process that `/proc` hides, but cannot tell it from a successor. */
+export function pidExists(pid: number): boolean {
+  try {
+    return pid > 1 && process.kill(pid, 0);
+  } catch (error) {
+    return errorCode(error) !== "ESRCH";
+  }
+}

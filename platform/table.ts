@@ -1,4 +1,4 @@
-import type { LiveProcess, ProcessIdentity } from "./types.ts";
+import type { LiveProcess, ProcessIdentity } from "./process.ts";
 
 type Trait<T> = (entry: LiveProcess) => T;
 

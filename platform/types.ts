@@ -1,38 +1,10 @@
+import type { LiveProcess, ProcessIdentity } from "./process.ts";
 import type { ProcessTable } from "./table.ts";
 
-/** A pid is reused, a birth is not. Births are decimal numbers on a clock of the back end's own. */
-export type ProcessIdentity = { pid: number; birth: string };
+export type * from "./process.ts";
 
 /** Where pids and births have a meaning. */
 export type Realm = { machine: string; boot: string; namespace: string };
-
-/** A process that is running. Zombies are not. */
-export type LiveProcess = ProcessIdentity & {
-  parentPid: number;
-  /** The back end has ruled out a stranger with the parent's pid, by other means than births. */
-  parentIsProven?: boolean;
-  name: string;
-  groupId?: number;
-  sessionId?: number;
-  stopped?: boolean;
-  /** On its way out, so its details may already be blank. */
-  exiting?: boolean;
-  /** Known only as its parent's child, whose birth it goes by. */
-  hidden?: boolean;
-  details?: ProcessDetails;
-};
-
-/** A field is absent where the OS does not show it. Never store or print `argv` or `environment`. */
-export type ProcessDetails = {
-  executable?: string;
-  argv?: readonly string[];
-  /** `NAME=value` entries. */
-  environment?: readonly string[];
-  /** A number that every descendant inherits, whatever it does to its environment. */
-  mark?: string;
-  /** Whether it carries the limit with which a daemon asks to be kept, inherited in the same way. */
-  hasKeepLimit?: boolean;
-};
 
 export type ListQuery = {
   /** Read the details of processes born at this time or later. */

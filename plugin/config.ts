@@ -3,7 +3,8 @@ import { isAbsolute, resolve } from "node:path";
 import { z } from "zod";
 import { wordsOf } from "../controller/acpx/stored-command.ts";
 import type { ControllerOptions } from "../controller/index.ts";
-import { parseInput, readSettings } from "../controller/options.ts";
+import { readSettings } from "../controller/options.ts";
+import { parseInput } from "../leases/options.ts";
 import { splitOnWindows } from "../platform/agent-line.ts";
 import type { ServiceContext } from "./host.ts";
 

@@ -4,7 +4,7 @@ import {
   unregisterAcpRuntimeBackend,
 } from "openclaw/plugin-sdk/acp-runtime-backend";
 import { createLifecycleController, type LifecycleController } from "../controller/index.ts";
-import { settlesWithin } from "../controller/timing.ts";
+import { settlesWithin } from "../leases/timing.ts";
 import { createBackend, type Backend } from "./backend.ts";
 import { readConfig, STOP_LIMIT_MS } from "./config.ts";
 import type { PluginApi, ServiceContext } from "./host.ts";

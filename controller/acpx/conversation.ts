@@ -1,14 +1,21 @@
 import { randomUUID } from "node:crypto";
-import type { AcpRuntimeHandle, AcpRuntimeTurnResult, AcpSessionRecord } from "acpx/runtime";
-import type { Engine } from "./engine.ts";
+import type {
+  AcpRuntimeHandle,
+  AcpRuntimeTurnResult,
+  AcpSessionRecord,
+  AcpSessionStore,
+} from "acpx/runtime";
 import type { ControlledRuntime } from "./types.ts";
 
 export type HistoryMessage = { role: "user" | "agent"; text: string };
 export type Reply = { text: string; result: AcpRuntimeTurnResult };
 
 /** What was said, without thoughts, attachments or tool calls. */
-export async function readHistory(engine: Engine, recordId: string): Promise<HistoryMessage[]> {
-  const record = await engine.store.load(recordId);
+export async function readHistory(
+  store: AcpSessionStore,
+  recordId: string,
+): Promise<HistoryMessage[]> {
+  const record = await store.load(recordId);
   return record?.messages.flatMap(toHistory) ?? [];
 }
 

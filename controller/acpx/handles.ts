@@ -4,7 +4,7 @@ import {
   type AcpRuntimeHandle,
 } from "acpx/runtime";
 import { z } from "zod";
-import { parseInput } from "../options.ts";
+import { parseInput } from "../../leases/options.ts";
 import type { RecordSummary } from "./records.ts";
 
 const handleSchema = z.object(
@@ -12,17 +12,13 @@ const handleSchema = z.object(
   "Expected the handle that ensureSession gave",
 );
 
-export function checkHandle(handle: AcpRuntimeHandle): z.output<typeof handleSchema> {
-  return parseInput(handleSchema, handle, "handle");
-}
-
 export function recordIdOf(handle: AcpRuntimeHandle): string {
-  const { sessionKey, runtimeSessionName } = checkHandle(handle);
+  const { sessionKey, runtimeSessionName } = parseInput(handleSchema, handle, "handle");
   const state = decodeAcpxRuntimeHandleState(runtimeSessionName);
   return state?.acpxRecordId ?? handle.acpxRecordId ?? sessionKey;
 }
 
-export function handleOf(record: RecordSummary, agent: string): AcpRuntimeHandle {
+export function handleOf(record: RecordSummary, agent = "unknown"): AcpRuntimeHandle {
   const { sessionKey, recordId: acpxRecordId, cwd, mode } = record;
   const state = { name: sessionKey, agent, cwd, mode, acpxRecordId };
   const runtimeSessionName = encodeAcpxRuntimeHandleState(state);

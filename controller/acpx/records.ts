@@ -2,8 +2,7 @@
 import { existsSync } from "node:fs";
 import { basename, join } from "node:path";
 import { z } from "zod";
-import type { State } from "../context.ts";
-import { UNREADABLE, type Format } from "../state/files.ts";
+import { UNREADABLE, type Format, type StateFiles } from "../../leases/store/files.ts";
 import type { AgentCommand } from "./stored-command.ts";
 
 export type RecordSummary = {
@@ -60,36 +59,39 @@ const FORMAT: Format<RecordSummary> = {
     }),
 };
 
-/** A record stays in the state directory where it is found. */
-export function locateRecord(state: State, recordId: string): { stateDir: string; path: string } {
-  const placeIn = (stateDir: string): { stateDir: string; path: string } => ({
-    stateDir,
-    path: join(stateDir, "sessions", fileName(recordId)),
-  });
-  return (
-    stateDirsOf(state)
-      .map(placeIn)
-      .find(({ path }) => existsSync(path)) ?? placeIn(state.stateDir)
-  );
-}
+/** A record stays in the state directory where it is found. New ones go to the first. */
+export class Records {
+  readonly #stateDirs: [string, ...string[]];
+  readonly #files: StateFiles;
 
-export function readRecord(state: State, recordId: string): RecordSummary | undefined {
-  const record = state.files.read(locateRecord(state, recordId).path, FORMAT);
-  return record !== UNREADABLE && record?.recordId === recordId ? record : undefined;
-}
-
-export async function readAllRecords(state: State): Promise<RecordSummary[]> {
-  const records = new Map<string, RecordSummary>();
-  for (const stateDir of stateDirsOf(state).reverse()) {
-    for (const [path, record] of await state.files.readFolder(join(stateDir, "sessions"), FORMAT)) {
-      if (basename(path) === fileName(record.recordId)) records.set(record.recordId, record);
-    }
+  constructor(stateDirs: [string, ...string[]], files: StateFiles) {
+    this.#stateDirs = stateDirs;
+    this.#files = files;
   }
-  return [...records.values()];
-}
 
-function stateDirsOf({ stateDir, settings }: State): string[] {
-  return [stateDir, ...settings.olderStateDirs];
+  locate(recordId: string): { stateDir: string; path: string } {
+    const pathIn = (stateDir: string): string => join(stateDir, "sessions", fileName(recordId));
+    const stateDir = this.#stateDirs.find((each) => existsSync(pathIn(each))) ?? this.#stateDirs[0];
+    return { stateDir, path: pathIn(stateDir) };
+  }
+
+  find(recordId: string): RecordSummary | undefined {
+    const record = this.#files.read(this.locate(recordId).path, FORMAT);
+    return record !== UNREADABLE && record?.recordId === recordId ? record : undefined;
+  }
+
+  async all(): Promise<RecordSummary[]> {
+    const records = new Map<string, RecordSummary>();
+    for (const stateDir of this.#stateDirs.toReversed()) {
+      for (const [path, record] of await this.#files.readFolder(
+        join(stateDir, "sessions"),
+        FORMAT,
+      )) {
+        if (basename(path) === fileName(record.recordId)) records.set(record.recordId, record);
+      }
+    }
+    return [...records.values()];
+  }
 }
 
 function fileName(recordId: string): string {

@@ -3,56 +3,64 @@ import { existsSync } from "node:fs";
 import { copyFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { createFileSessionStore, type AcpSessionRecord, type AcpSessionStore } from "acpx/runtime";
-import type { State } from "../context.ts";
-import type { Launches } from "../launch/launches.ts";
-import { makePrivateFolder } from "../state/files.ts";
-import { locateRecord } from "./records.ts";
+import { makePrivateFolder } from "../../leases/store/files.ts";
+import { Operation } from "../live/operation.ts";
+import type { SessionState } from "../state.ts";
 
-/** ACPX's own file store. Saving also links a record to its lease, and loses no conversation. */
-export function createSessionStore(state: State, launches: Launches): AcpSessionStore {
-  const storeOf = (recordId: string): AcpSessionStore =>
-    createFileSessionStore({ stateDir: locateRecord(state, recordId).stateDir });
+export function discarded(sessionKey: string): Error {
+  return new Error(`Session "${sessionKey}" was discarded. Open it again with ensureSession.`);
+}
+
+/** ACPX's own file store, but it loses no conversation, and brings back none that was discarded. */
+export class SessionStore implements AcpSessionStore {
+  /** The ids of the records whose discard could not be written down. */
+  readonly unsavedDiscards = new Set<string>();
+  /** The record that each turn or control works on. */
+  readonly inUse = new WeakMap<Operation, AcpSessionRecord>();
+  readonly #state: SessionState;
+
+  constructor(state: SessionState) {
+    this.#state = state;
+  }
+
+  async load(recordId: string): Promise<AcpSessionRecord | undefined> {
+    const record = await this.#filesOf(recordId).load(recordId);
+    if (record && this.unsavedDiscards.has(recordId)) {
+      record.acpx = { ...record.acpx, reset_on_next_ensure: true };
+    }
+    const operation = Operation.current;
+    if (!record || !operation?.usesAgentOf(recordId)) return record;
+    // ACPX honours a discard only in an ensure.
+    const isDiscarded = record.acpx?.reset_on_next_ensure && operation.purpose.kind !== "discard";
+    if (isDiscarded && !operation.signal.aborted) throw discarded(record.name ?? recordId);
+    this.inUse.set(operation, record);
+    return record;
+  }
+
+  async save(record: AcpSessionRecord): Promise<void> {
+    await this.#archiveIfReplaced(record);
+    await this.#filesOf(record.acpxRecordId).save(record);
+  }
+
+  #filesOf(recordId: string): AcpSessionStore {
+    return createFileSessionStore({ stateDir: this.#state.records.locate(recordId).stateDir });
+  }
 
   /** ACPX resets a session by saving a new, empty record over the old one. */
-  async function archiveIfReplaced(next: AcpSessionRecord): Promise<void> {
-    const { path: current } = locateRecord(state, next.acpxRecordId);
+  async #archiveIfReplaced(next: AcpSessionRecord): Promise<void> {
+    const { path: current } = this.#state.records.locate(next.acpxRecordId);
     if (next.messages.length > 0 || !existsSync(current)) return;
-    const previous = await storeOf(next.acpxRecordId).load(next.acpxRecordId);
+    const previous = await this.#filesOf(next.acpxRecordId).load(next.acpxRecordId);
     if (previous?.messages.length === 0) return;
 
     // Of the conversations that were discarded on purpose, only a session's last is kept.
-    const folder = join(state.stateDir, "archive");
+    const folder = join(this.#state.path, "archive");
     const path = previous?.acpx?.reset_on_next_ensure
       ? join(folder, "discarded", basename(current))
       : join(folder, `${new Date().toISOString().slice(0, 10)}-${randomUUID()}.json`);
     await makePrivateFolder(dirname(path));
     await copyFile(current, path);
     const reason = previous ? "its conversation is being replaced" : "it could not be read";
-    state.emit({ type: "archived", sessionKey: next.name, path, reason });
+    this.#state.emit({ type: "archived", sessionKey: next.name, path, reason });
   }
-
-  async function linkToLease({
-    acpxRecordId: recordId,
-    name,
-    pid,
-  }: AcpSessionRecord): Promise<void> {
-    const sessionKey = name ?? recordId;
-    // A record keeps its pid after its process has gone, and another session's root may have it now.
-    const [launch] = launches.where(
-      ({ lease, hasSession, isRunning }) =>
-        !hasSession && isRunning && lease.rootPid === pid && lease.sessionKey === sessionKey,
-    );
-    if (!launch) return;
-    [launch.recordId, launch.hasSession] = [recordId, true];
-    await state.owners.update({ sessionKey, recordId, leaseId: launch.lease.leaseId });
-  }
-
-  return {
-    load: (recordId) => storeOf(recordId).load(recordId),
-    async save(record) {
-      await archiveIfReplaced(record);
-      await linkToLease(record);
-      await storeOf(record.acpxRecordId).save(record);
-    },
-  };
 }

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import type { DatabaseSync } from "node:sqlite";
 import { pathToFileURL } from "node:url";
-import type { State } from "../context.ts";
+import type { StateFiles } from "../../leases/store/files.ts";
 
 const FIND_TABLE = "SELECT 1 FROM sqlite_master WHERE name = 'plugin_state_entries'";
 const READ_ENTRIES = `SELECT namespace, entry_key AS key, value_json FROM plugin_state_entries
@@ -10,7 +10,7 @@ const READ_ENTRIES = `SELECT namespace, entry_key AS key, value_json FROM plugin
 export type Entry = { namespace: unknown; key: unknown; value: unknown };
 
 /** What the official plugin stored in OpenClaw's own database. */
-export async function readEntries({ files }: State, path: string): Promise<Entry[]> {
+export async function readEntries(files: StateFiles, path: string): Promise<Entry[]> {
   if (!existsSync(path)) return [];
   let database: DatabaseSync | undefined;
   try {

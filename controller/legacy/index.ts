@@ -1,35 +1,45 @@
 /**
  * What older OpenClaw releases left behind: their instance id, and trees with no lease of ours.
- * Leased clean-up uses none of this, and the folder will be removed whole.
+ * Temporary. Leased clean-up uses none of this, and the folder will be removed whole.
  */
+import type { Target } from "../../leases/cleanup/cleanup.ts";
+import type { Observer } from "../../leases/proof/observer.ts";
+import type { InheritId } from "../../leases/store/instance-id.ts";
+import type { StateDir } from "../../leases/store/state-dir.ts";
 import { errorMessage } from "../../platform/errors.ts";
-import { readAllRecords, type RecordSummary } from "../acpx/records.ts";
-import type { Claim } from "../cleanup/pursuit.ts";
-import type { Context, State } from "../context.ts";
-import { findClaims } from "./claims.ts";
+import type { Records, RecordSummary } from "../acpx/records.ts";
+import type { Settings } from "../options.ts";
+import type { OwnerStore } from "../sessions/owner-store.ts";
 import { readOldState } from "./old-state.ts";
+import { findTargets } from "./targets.ts";
 
-export async function inheritInstanceId(state: State): Promise<string | undefined> {
-  return state.settings.legacy ? (await readOldState(state)).instanceId : undefined;
-}
+export function createLegacy(
+  state: StateDir & { owners: OwnerStore; records: Records },
+  settings: Settings,
+): {
+  inheritId: InheritId;
+  findTrees(observer: Observer, only?: RecordSummary): Promise<Target[]>;
+} {
+  const isUnleased = ({ pid, sessionKey }: RecordSummary): boolean =>
+    pid !== undefined && state.owners.find(sessionKey)?.leaseId === undefined;
 
-/** The trees of one record, or all that can be found. Temporary: due to go after one release. */
-export async function claimLegacyTrees(context: Context, only?: RecordSummary): Promise<Claim[]> {
-  const isLeased = ({ sessionKey }: RecordSummary): boolean =>
-    context.owners.find(sessionKey)?.leaseId !== undefined;
-  if (!context.settings.legacy || (only && isLeased(only))) return [];
-
-  try {
-    const old = await readOldState(context);
-    const records = only ? [only] : await readAllRecords(context);
-    return await findClaims(context, old, {
-      records: records.filter((record) => record.pid !== undefined && !isLeased(record)),
-      leases: old.leases.filter(({ sessionKey }) => !only || sessionKey === only.sessionKey),
-      isClosing: only !== undefined,
-    });
-  } catch (error) {
-    const reason = `trees without a lease were left alone: ${errorMessage(error)}`;
-    context.emit({ type: "problem", reason });
-    return [];
+  async function findTrees(observer: Observer, only?: RecordSummary): Promise<Target[]> {
+    try {
+      const old = await readOldState(state.files, settings);
+      return await findTargets(observer, { store: state.leases, keep: settings.keep }, old, {
+        records: (only ? [only] : await state.records.all()).filter(isUnleased),
+        leases: old.leases.filter(({ sessionKey }) => !only || sessionKey === only.sessionKey),
+        isClosing: only !== undefined,
+      });
+    } catch (error) {
+      const reason = `trees without a lease were left alone: ${errorMessage(error)}`;
+      state.emit({ type: "problem", reason });
+      return [];
+    }
   }
+
+  return {
+    inheritId: async () => (await readOldState(state.files, settings)).instanceId,
+    findTrees,
+  };
 }

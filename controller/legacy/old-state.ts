@@ -1,9 +1,10 @@
 import { existsSync, readFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { z } from "zod";
-import { canonical, type State } from "../context.ts";
-import { UNREADABLE } from "../state/files.ts";
-import { instanceIdSchema } from "../state/instance-id.ts";
+import { UNREADABLE, type StateFiles } from "../../leases/store/files.ts";
+import { instanceIdSchema } from "../../leases/store/instance-id.ts";
+import { canonical } from "../../leases/store/state-dir.ts";
+import type { Settings } from "../options.ts";
 import { readEntries } from "./database.ts";
 
 const oldLeaseSchema = z.object({
@@ -29,11 +30,11 @@ export type OldState = {
   leases: OldLease[];
 };
 
-export async function readOldState(state: State): Promise<OldState> {
-  const root = gatewayStateDirOf(state);
+export async function readOldState(files: StateFiles, settings: Settings): Promise<OldState> {
+  const root = gatewayStateDirOf(settings);
   const wrapperRoot = canonical(join(root, "acpx"));
-  const entries = await readEntries(state, join(root, "state", "openclaw.sqlite"));
-  const file = state.files.read(join(wrapperRoot, "process-leases.json"), LEASE_FILE);
+  const entries = await readEntries(files, join(root, "state", "openclaw.sqlite"));
+  const file = files.read(join(wrapperRoot, "process-leases.json"), LEASE_FILE);
 
   const current = entries.find(
     ({ namespace, key }) => namespace === "gateway-instance" && key === "current",
@@ -46,7 +47,7 @@ export async function readOldState(state: State): Promise<OldState> {
     wrapperRoot,
     instanceId:
       z.object({ instanceId: instanceIdSchema }).safeParse(current?.value).data?.instanceId ??
-      readIdFile(state, join(root, "gateway-instance-id")),
+      readIdFile(files, join(root, "gateway-instance-id")),
     leases: stored.flatMap(
       (value) => oldLeaseSchema.or(wrappedLeaseSchema).safeParse(value).data ?? [],
     ),
@@ -54,12 +55,12 @@ export async function readOldState(state: State): Promise<OldState> {
 }
 
 /** By the name that it was given, since `acpx` may be a link. */
-function gatewayStateDirOf({ settings }: State): string {
+function gatewayStateDirOf(settings: Settings): string {
   const stateDir = resolve(settings.stateDir);
   return settings.gatewayStateDir ?? (basename(stateDir) === "acpx" ? dirname(stateDir) : stateDir);
 }
 
-function readIdFile({ files }: State, path: string): string | undefined {
+function readIdFile(files: StateFiles, path: string): string | undefined {
   if (!existsSync(path)) return undefined;
   try {
     return instanceIdSchema.parse(readFileSync(path, "utf8").trim());

@@ -1,5 +1,7 @@
-/** Live proof for a root that has no birth on record. Each `doubt` is a reason to leave it alone. */
+/** Live proof for a root that has no birth on record. Any reason to doubt it leaves it alone. */
 import { basename, dirname, isAbsolute } from "node:path";
+import { leaseIdOf } from "../../leases/proof/evidence.ts";
+import { canonical } from "../../leases/store/state-dir.ts";
 import { variableOf, type ProcessTable } from "../../platform/table.ts";
 import type { LiveProcess } from "../../platform/types.ts";
 import { GATEWAY_VARIABLE } from "../../wrapper/protocol.ts";
@@ -11,8 +13,6 @@ import {
   withoutLeaseMarkers,
   wordsOf,
 } from "../acpx/stored-command.ts";
-import { canonical } from "../context.ts";
-import { leaseIdOf } from "../proof/evidence.ts";
 
 const RUNTIME = /^(node(js|-?\d+)?|bun)(\.exe)?$/;
 /** Wide on purpose, since a match only ever spares. */
@@ -40,7 +40,7 @@ export function runsOldWrapper({ details }: LiveProcess, wrapperRoot: string): b
 }
 
 /** Holds for every root, however it was found. */
-export function doubtAboutRoot(
+export function whyRootIsUnverified(
   root: LiveProcess,
   table: ProcessTable,
   { ourIds, isClosing }: { ourIds: readonly string[]; isClosing: boolean },
@@ -63,7 +63,7 @@ function mayHaveHost(root: LiveProcess, table: ProcessTable): boolean {
   return parent.pid !== table.selfPid && HOST.test(parent.name);
 }
 
-export function doubtAboutRecord(
+export function whyRecordIsUnverified(
   record: RecordSummary,
   root: LiveProcess,
   facts: { wrapperRoot: string; bornAt: number },

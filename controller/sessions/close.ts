@@ -1,16 +1,20 @@
+import {
+  combineReports,
+  type CleanupReport,
+  type TreeReport,
+} from "../../leases/cleanup/cleanup.ts";
+import { clear } from "../../leases/cleanup/reap.ts";
+import type { Intent } from "../../leases/store/ending.ts";
+import { describeFailure } from "../../leases/store/files.ts";
+import { settlesWithin } from "../../leases/timing.ts";
 import { errorMessage } from "../../platform/errors.ts";
 import { recordIdOf } from "../acpx/handles.ts";
-import { readRecord } from "../acpx/records.ts";
+import type { LeasedRuntime } from "../acpx/runtime.ts";
 import type { AcpRuntimeHandle } from "../acpx/types.ts";
-import { Pursuit, type TreeReport } from "../cleanup/pursuit.ts";
-import { reap, type CleanupReport } from "../cleanup/reap.ts";
-import { LeaseClaim } from "../cleanup/lease-claim.ts";
-import { look } from "../cleanup/sweep.ts";
-import type { Launch } from "../launch/launch.ts";
-import type { Errand } from "../launch/launches.ts";
-import { claimLegacyTrees } from "../legacy/index.ts";
-import { settlesWithin } from "../timing.ts";
-import type { Services } from "./services.ts";
+import type { Launch } from "../live/launch.ts";
+import type { Launches } from "../live/launches.ts";
+import { closedError, Operation, type Purpose } from "../live/operation.ts";
+import type { SessionState } from "../state.ts";
 
 export type CloseSessionInput = {
   handle: AcpRuntimeHandle;
@@ -18,94 +22,123 @@ export type CloseSessionInput = {
   reason?: string;
 };
 
-/** `reset` forgets the conversation. `discard` also tells the agent so, if it can be told. */
-export type CloseIntent = "release" | "reset" | "discard";
+export type Closing = {
+  handle: AcpRuntimeHandle;
+  /** `reset` forgets the conversation. `discard` also tells the agent so, if it can be told. */
+  kind: "release" | "reset" | "discard";
+  intent: Intent;
+  /** What ensures had launched for it when the close was called. */
+  interrupted: Launch[];
+};
 
 const CANCEL_LIMIT_MS = 500;
 const DISCARD_LIMIT_MS = 5000;
 /** For ACPX to finish with a turn whose adapter is gone. */
 const SETTLE_LIMIT_MS = 5000;
 
-/**
- * Our clean-up goes first wherever it can, because ACPX's own knows no keep rule, and gives the
- * adapter only 100 ms after the end of its input.
- */
-export async function closeSession(
-  services: Services,
-  { handle, reason = "the session was closed" }: CloseSessionInput,
-  intent: CloseIntent,
-): Promise<CleanupReport> {
-  const { engine, launches } = services;
-  const recordId = recordIdOf(handle);
-  const mine = new Set<Launch>();
-  function findMine(): Launch[] {
-    for (const launch of launches.where((each) => each.recordId === recordId)) mine.add(launch);
-    return [...mine];
-  }
-  const stopMine = (): Promise<TreeReport[]> =>
-    Promise.all(findMine().map((launch) => launch.stop(reason)));
-  const workEnds = (limitMs: number): Promise<boolean> =>
-    settlesWithin(engine.work.ended(recordId), limitMs);
+/** Ends the launches of the ensures that a close would otherwise have to wait for. */
+export function interruptEnsures(
+  launches: Launches,
+  matches: (purpose: Purpose) => boolean,
+  intent: Intent,
+): Launch[] {
+  const ensures = [...launches.operations].filter(
+    ({ purpose }) => purpose.kind === "ensure" && matches(purpose),
+  );
+  for (const operation of ensures) operation.abort(closedError(), intent);
+  return ensures.flatMap((operation) => operation.launches);
+}
 
-  async function close(): Promise<CleanupReport> {
-    findMine();
-    const record = await engine.store.load(recordId);
-    const inherited = await reapInherited(services, handle.sessionKey.trim(), recordId);
+/** The trees end whatever else fails. What did fail is the report's `problem`. */
+export function closeSession(
+  { state, launches, runtime }: { state: SessionState; launches: Launches; runtime: LeasedRuntime },
+  { handle, kind, intent, interrupted }: Closing,
+): Promise<CleanupReport> {
+  const [sessionKey, recordId] = [handle.sessionKey.trim(), recordIdOf(handle)];
+  const { acpx, store, turns } = runtime;
+  const workEnds = (limitMs: number): Promise<boolean> =>
+    settlesWithin(turns.ended(recordId), limitMs);
+  const problems: string[] = [];
+  const attempt = <T>(what: string, step: Promise<T>): Promise<T | undefined> =>
+    step.catch((error: unknown) => {
+      const reason = `${what}: ${describeFailure(error)}`;
+      problems.push(reason);
+      state.emit({ type: "problem", sessionKey, reason });
+      return undefined;
+    });
+
+  return turns.whileClosing(recordId, intent, async () => {
+    const agents = launches.where((launch) => launch.recordId === recordId);
+    for (const { tree } of agents) tree.intend(intent);
+    const inherited = attempt(
+      "earlier trees could not be looked for",
+      stopInherited(state, launches, handle),
+    );
+    const isOpen = agents.some(({ isHandedOver }) => isHandedOver);
+    const record =
+      isOpen && kind !== "discard"
+        ? undefined
+        : await attempt("its record could not be read", store.load(recordId));
     await workEnds(CANCEL_LIMIT_MS);
 
-    if (intent === "discard" && record?.agentCapabilities?.sessionCapabilities?.close) {
-      // ACPX follows the agent's answer with its own teardown, so a new adapter must give that answer.
-      if (await sparesAny(services, findMine())) await stopMine();
-      for (const launch of await tellAgent(services, handle, reason)) mine.add(launch);
+    if (kind === "discard" && record?.agentCapabilities?.sessionCapabilities?.close) {
+      await inherited;
+      agents.push(...(await tellAgent(launches, runtime, handle, intent)));
     }
-    const trees = await stopMine();
+    const trees = await Promise.all(
+      [...new Set([...interrupted, ...agents])].map((each) => each.stop(intent)),
+    );
     await workEnds(SETTLE_LIMIT_MS);
 
-    if (record && intent === "release") await engine.acpx.close({ handle, reason });
-    else if (record) await engine.acpx.prepareFreshSession({ handle });
+    if (isOpen || record) {
+      const closing =
+        kind === "release"
+          ? acpx.close({ handle, reason: "" })
+          : acpx.prepareFreshSession({ handle });
+      await attempt("its record could not be marked closed", closing);
+    }
+    if (kind !== "release" && problems.length > 0) store.unsavedDiscards.add(recordId);
+    launches.idle.releasedUnused.delete(recordId);
     // ACPX refuses to reopen a session while a turn that came meanwhile is still being turned away.
     await workEnds(SETTLE_LIMIT_MS);
-    return { trees: [...inherited, ...trees] };
-  }
-  return engine.work.whileClosing(recordId, close).catch(async (error: unknown) => {
-    await stopMine();
-    throw error;
+    return combineReports([...((await inherited) ?? []), ...trees.flat()], problems);
   });
 }
 
 /** What an earlier host left of this session. */
-async function reapInherited(
-  { context, launches }: Services,
-  sessionKey: string,
-  recordId: string,
+async function stopInherited(
+  { owners, records, unleased }: SessionState,
+  launches: Launches,
+  handle: AcpRuntimeHandle,
 ): Promise<TreeReport[]> {
-  const leases = (await launches.othersLeases()).filter((lease) => lease.sessionKey === sessionKey);
-  const record = readRecord(context, recordId);
-  return reap(context, leases, record ? await claimLegacyTrees(context, record) : []);
-}
-
-async function sparesAny({ context }: Services, launches: Launch[]): Promise<boolean> {
-  const pursuits = launches.map(
-    ({ lease }) => new Pursuit(context, new LeaseClaim(context, lease)),
-  );
-  await look(context, pursuits);
-  return pursuits.some(({ verdict }) => verdict.spared.length > 0);
+  const sessionKey = handle.sessionKey.trim();
+  const record = owners.find(sessionKey)?.leaseId === undefined && records.find(recordIdOf(handle));
+  const targets = record ? await unleased?.findTrees(launches.host.observer, record) : undefined;
+  return (
+    await Promise.all([launches.reapSession(sessionKey), clear(launches.host, targets ?? [])])
+  ).flat();
 }
 
 /** Resolves to what ACPX launched for it. The discard stands whether or not the agent answers. */
 async function tellAgent(
-  { context, engine, launches }: Services,
+  launches: Launches,
+  { acpx }: LeasedRuntime,
   handle: AcpRuntimeHandle,
-  reason: string,
+  intent: Intent,
 ): Promise<Launch[]> {
-  const errand: Errand = { launches: [] };
-  const told = launches
-    .track(errand, () => engine.acpx.close({ handle, reason, discardPersistentState: true }))
+  const { sessionKey } = handle;
+  const operation = new Operation({ kind: "discard", sessionKey, recordId: recordIdOf(handle) });
+  launches.begin(operation);
+  const told = operation
+    .run(() => acpx.close({ handle, reason: "", discardPersistentState: true }))
     .catch((error: unknown) => {
-      const reason = `the agent did not confirm the discard: ${errorMessage(error)}`;
-      context.emit({ type: "problem", sessionKey: handle.sessionKey, reason });
+      // The message of an agent that did not start has its stderr, which no event may hold.
+      const why = operation.launch?.tree.isConfirmed ? errorMessage(error) : "it did not start";
+      const reason = `the agent did not confirm the discard: ${why}`;
+      launches.host.state.emit({ type: "problem", sessionKey, reason: operation.hide(reason) });
     });
   await settlesWithin(told, DISCARD_LIMIT_MS);
-  errand.isAbandoned = true;
-  return errand.launches;
+  operation.abort(closedError(), intent);
+  await launches.end(operation);
+  return operation.launches;
 }

@@ -1,14 +1,15 @@
-import { statSync } from "node:fs";
 import { z } from "zod";
-import { errorCode } from "../../platform/errors.ts";
-import type { SessionOwnerFields } from "../../visibility/index.ts";
+import { parseInput } from "../../leases/options.ts";
+import { errorCode, errorMessage } from "../../platform/errors.ts";
+import { normalizeSessionOwner, type SessionOwnerFields } from "../../visibility/index.ts";
+import { explainError, explainMessage, hideIn } from "../acpx/errors.ts";
 import { recordIdOf } from "../acpx/handles.ts";
+import type { LeasedRuntime } from "../acpx/runtime.ts";
 import type { AcpRuntimeEnsureInput, AcpRuntimeHandle, ControlledRuntime } from "../acpx/types.ts";
-import type { Errand } from "../launch/launches.ts";
-import { parseInput } from "../options.ts";
-import { settlesWithin } from "../timing.ts";
+import type { Launches } from "../live/launches.ts";
+import { Operation } from "../live/operation.ts";
+import type { SessionState } from "../state.ts";
 import { resolveOwner } from "./owner.ts";
-import type { Services } from "./services.ts";
 
 export type EnsureSessionInput = AcpRuntimeEnsureInput & SessionOwnerFields;
 
@@ -18,79 +19,59 @@ const inputSchema = z.object({
   mode: z.enum(["persistent", "oneshot"]),
 });
 
-/** Throws if the input is malformed. */
-export function sessionKeyOf(input: EnsureSessionInput): string {
-  return parseInput(inputSchema, input, "input for ensureSession").sessionKey;
+/** From here on a close can reach it, though it may have to wait its turn. Throws on bad input. */
+export function beginEnsure(launches: Launches, input: EnsureSessionInput): Operation {
+  const { sessionKey, mode } = parseInput(inputSchema, input, "input for ensureSession");
+  const recordId = mode === "persistent" ? sessionKey : undefined;
+  const owner = normalizeSessionOwner({ ...input, key: sessionKey });
+  const operation = new Operation({ kind: "ensure", sessionKey, recordId, owner });
+  launches.begin(operation);
+  return operation;
 }
 
 /** On failure, nothing that it launched is left, and the error says what the agent said. */
 export async function openSession(
-  services: Services,
+  { state, launches, runtime }: { state: SessionState; launches: Launches; runtime: LeasedRuntime },
+  operation: Operation,
   input: EnsureSessionInput,
 ): Promise<AcpRuntimeHandle> {
-  const { context, engine } = services;
-  const sessionKey = sessionKeyOf(input);
-  const owner = resolveOwner(context, sessionKey, input);
-  const errand: Errand = { launches: [] };
-
-  async function open(): Promise<AcpRuntimeHandle> {
-    const handle = await engine.ensure(input);
-    const recordId = recordIdOf(handle);
-    await context.owners.update({ sessionKey, agent: input.agent, recordId, owner });
-    return handle;
-  }
-  return startUp(services, errand, open).catch((error: unknown) => {
-    // The error keeps its class and code, which hosts act on.
-    if (error instanceof Error) error.message = explain(services, input, errand, error);
-    throw error;
-  });
-}
-
-export function runDoctor(services: Services): ReturnType<ControlledRuntime["doctor"]> {
-  return startUp(services, { launches: [] }, () => services.engine.acpx.doctor());
-}
-
-/** Bounds a step that may launch an agent, and stops whatever it launched and did not keep. */
-async function startUp<T>(
-  { context, launches }: Services,
-  errand: Errand,
-  step: () => Promise<T>,
-): Promise<T> {
-  const { startupTimeoutMs } = context.settings;
-  let unwanted = errand.launches;
+  const sessionKey = input.sessionKey.trim();
   try {
-    const result = launches.track(errand, step);
-    if (!(await settlesWithin(result, startupTimeoutMs))) {
-      const remedy = "Check that the command starts an ACP server, or raise startupTimeoutMs.";
-      throw new Error(`it opened no ACP session in ${startupTimeoutMs} ms. ${remedy}`);
-    }
-    const value = await result;
-    unwanted = unwanted.filter(({ hasSession }) => !hasSession);
-    return value;
+    const owner = resolveOwner(state, launches.host.observer.gatewayInstanceId, sessionKey, input);
+    operation.startClock(launches.settings.startupTimeoutMs);
+    const handle = await operation.run(() => runtime.ensure(input));
+    if (operation.failure !== undefined) operation.signal.throwIfAborted();
+
+    const { launch } = operation;
+    const recordId = recordIdOf(handle);
+    const link = launch && { leaseId: launch.tree.lease.leaseId };
+    await state.owners.update({ sessionKey, agent: input.agent, recordId, owner, ...link });
+    if (launch) [launch.recordId, launch.isHandedOver] = [recordId, true];
+    return handle;
+  } catch (error) {
+    await launches.end(operation);
+    if (errorCode(error) !== "ENAMETOOLONG")
+      throw await explainError(operation, error, input.agent);
+    const remedy = "ACPX names a file after the session key, so use a shorter key";
+    throw Object.assign(error as Error, { message: `${remedy}: ${errorMessage(error)}` });
   } finally {
-    errand.isAbandoned = true;
-    await Promise.all(unwanted.map((launch) => launch.stop("it has no session", 0)));
+    await launches.end(operation);
   }
 }
 
-function explain(
-  { engine }: Services,
-  input: EnsureSessionInput,
-  { launches }: Errand,
-  error: Error,
-): string {
-  if (errorCode(error) === "ENAMETOOLONG") {
-    return `ACPX names a file after the session key, so use a shorter key: ${error.message}`;
+export async function runDoctor(
+  launches: Launches,
+  runtime: LeasedRuntime,
+): ReturnType<ControlledRuntime["doctor"]> {
+  const operation = new Operation({ kind: "doctor" });
+  launches.begin(operation);
+  operation.startClock(launches.settings.startupTimeoutMs);
+  const report = await operation
+    .run(() => runtime.acpx.doctor())
+    .finally(() => launches.end(operation));
+  const cause = report.details?.at(-1);
+  if (!report.ok && cause !== undefined) {
+    report.details = report.details?.with(-1, await explainMessage(operation, cause));
   }
-  const last = launches.at(-1);
-  if (!last) return error.message;
-
-  const failure = `Agent "${input.agent}" (${engine.programOf(input.agent)}) did not start`;
-  const cwd = engine.cwdOf(input);
-  if (!statSync(cwd, { throwIfNoEntry: false })?.isDirectory()) {
-    return `${failure}: its cwd, ${cwd}, is not a folder. Create it, or give another.`;
-  }
-  const tail = last.stderrTail.replace(/\s+/g, " ").trim();
-  const note = error.message.includes(tail) ? "" : `\nIts stderr ended with: ${tail}`;
-  return `${failure}: ${error.message}${note}`;
+  return hideIn(report, operation.hide);
 }

@@ -7,9 +7,9 @@ import {
 } from "../../visibility/index.ts";
 import { readHistory, sendMessage, type HistoryMessage, type Reply } from "../acpx/conversation.ts";
 import { handleOf } from "../acpx/handles.ts";
-import { readRecord } from "../acpx/records.ts";
-import { findRow, listRows, type AcpSessionRow } from "./rows.ts";
-import type { Services } from "./services.ts";
+import type { LeasedRuntime } from "../acpx/runtime.ts";
+import { discarded } from "../acpx/session-store.ts";
+import { findRow, listRows, type AcpSessionRow, type RowSource } from "./rows.ts";
 
 export type Requester = Omit<SessionVisibilityInput, "row">;
 
@@ -33,7 +33,8 @@ export class SessionAccessError extends Error {
 }
 
 export function createOperations<Row extends SessionRow>(
-  { context, engine }: Services,
+  source: RowSource,
+  runtime: LeasedRuntime,
   requester: Requester,
   host: HostSessions<Row> = { rows: [] },
 ): SessionOperations<Row> {
@@ -50,7 +51,7 @@ export function createOperations<Row extends SessionRow>(
     action: SessionAction,
     key: string,
   ): Promise<{ ours: AcpSessionRow } | { hosts: Row }> {
-    const [ours, hosts] = [await findRow(context, key), hostRows.get(key)];
+    const [ours, hosts] = [await findRow(source, key), hostRows.get(key)];
     if (ours && allows(action, merge(ours))) return { ours: merge(ours) };
     if (!ours && hosts && allows(action, hosts)) return { hosts };
     // The reason is worked out from the key alone, so it can give nothing away.
@@ -61,7 +62,7 @@ export function createOperations<Row extends SessionRow>(
 
   return {
     async list() {
-      const ours = (await listRows(context)).map((row) => [row.key, merge(row)] as const);
+      const ours = (await listRows(source)).map((row) => [row.key, merge(row)] as const);
       const rows = new Map<string, AcpSessionRow | Row>([...hostRows, ...ours]);
       return [...rows.values()].filter((row) => allows("list", row));
     },
@@ -71,17 +72,15 @@ export function createOperations<Row extends SessionRow>(
     },
     async history(key) {
       const found = await open("history", key);
-      if ("ours" in found) return readHistory(engine, found.ours.recordId);
+      if ("ours" in found) return readHistory(runtime.store, found.ours.recordId);
       return host.history?.(found.hosts) ?? unsupported(key, "history");
     },
     async send(key, text) {
       const found = await open("send", key);
       if ("hosts" in found) return host.send?.(found.hosts, text) ?? unsupported(key, "send");
-      const record = readRecord(context, found.ours.recordId);
-      if (!record || record.discarded) {
-        throw new Error(`Session "${key}" was discarded. Open it again with ensureSession.`);
-      }
-      return sendMessage(engine.work, handleOf(record, found.ours.agent ?? "unknown"), text);
+      const record = source.state.records.find(found.ours.recordId);
+      if (!record || record.discarded) throw discarded(key);
+      return sendMessage(runtime.turns, handleOf(record, found.ours.agent), text);
     },
   };
 }

@@ -1,6 +1,6 @@
 import { normalizeSessionOwner, type SessionOwnerFields } from "../../visibility/index.ts";
-import type { Context } from "../context.ts";
-import type { AcpSessionOwner } from "../state/owner-store.ts";
+import type { SessionState } from "../state.ts";
+import type { AcpSessionOwner } from "./owner-store.ts";
 
 const FIELDS = ["agentId", "ownerSessionKey", "spawnedBy", "parentSessionKey"] as const;
 
@@ -11,7 +11,8 @@ export class SessionOwnerError extends Error {
 
 /** The owner to store for a session. Throws if the request contradicts the one that it has. */
 export function resolveOwner(
-  { owners, gatewayInstanceId, emit }: Context,
+  { owners, emit }: SessionState,
+  gatewayInstanceId: string,
   sessionKey: string,
   request: SessionOwnerFields & { agent: string },
 ): AcpSessionOwner {

@@ -1,12 +1,20 @@
+import { LeaseTarget } from "../../leases/cleanup/targets.ts";
+import { inspect, sumUsage, type TreeStatus, type TreeUsage } from "../../leases/inspect.ts";
+import type { Observer } from "../../leases/proof/observer.ts";
+import type { AcpxProcessLease } from "../../leases/store/lease.ts";
+import type { Activity } from "../../leases/store/notes.ts";
 import { createPacer } from "../../platform/pace.ts";
+import type { Platform } from "../../platform/types.ts";
 import { normalizeSessionOwner } from "../../visibility/index.ts";
-import { readAllRecords, readRecord, type RecordSummary } from "../acpx/records.ts";
-import type { State } from "../context.ts";
-import type { AcpxProcessLease } from "../state/lease.ts";
-import type { AcpSessionOwner, OwnerRecord } from "../state/owner-store.ts";
+import type { RecordSummary } from "../acpx/records.ts";
+import type { SessionState } from "../state.ts";
+import type { AcpSessionOwner, OwnerRecord } from "./owner-store.ts";
 
-/** A session, with whatever is known of its owner. It fits the visibility model's `row`. */
-export type AcpSessionRow = Partial<AcpSessionOwner> & {
+/**
+ * A session, with whatever is known of its owner. It fits the visibility model's `row`. While it has
+ * processes, it has their usage, terminals included, and says whether it is busy.
+ */
+export type AcpSessionRow = Partial<AcpSessionOwner & TreeUsage & Activity> & {
   key: string;
   sessionKey: string;
   backend: "acpx";
@@ -23,11 +31,14 @@ export type AcpSessionRow = Partial<AcpSessionOwner> & {
   lease?: AcpxProcessLease;
 };
 
+export type RowSource = { state: SessionState; observer: Observer<Platform> };
+
 /** One pass over each store, however many sessions there are. Oldest first. */
-export async function listRows(state: State): Promise<AcpSessionRow[]> {
-  const records = (await readAllRecords(state)).sort((a, b) => a.createdAt - b.createdAt);
+export async function listRows(source: RowSource, trees?: TreeStatus[]): Promise<AcpSessionRow[]> {
+  const { state } = source;
+  const records = (await state.records.all()).sort((a, b) => a.createdAt - b.createdAt);
   const owners = new Map((await state.owners.all()).map((owner) => [owner.sessionKey, owner]));
-  const leases = await leasesById(state);
+  const treesByKey = Map.groupBy(trees ?? (await findTrees(source)), (tree) => tree.sessionKey);
 
   const pace = createPacer();
   const rows = new Map<string, AcpSessionRow>();
@@ -37,7 +48,7 @@ export async function listRows(state: State): Promise<AcpSessionRow[]> {
     // One-shot runs share a key. Its row is the record last used, or else the newest.
     const current = rows.get(sessionKey)?.recordId;
     if (current === undefined || current !== ours?.recordId) {
-      rows.set(sessionKey, toRow(record, ours, leases));
+      rows.set(sessionKey, toRow(record, ours, treesByKey.get(sessionKey) ?? []));
     }
     await pace();
   }
@@ -45,26 +56,33 @@ export async function listRows(state: State): Promise<AcpSessionRow[]> {
 }
 
 export async function findRow(
-  state: State,
+  source: RowSource,
   sessionKey: string,
 ): Promise<AcpSessionRow | undefined> {
-  const ours = state.owners.find(sessionKey);
-  const record = readRecord(state, ours?.recordId ?? sessionKey);
-  if (record?.sessionKey === sessionKey) return toRow(record, ours, await leasesById(state));
+  const ours = source.state.owners.find(sessionKey);
+  const record = source.state.records.find(ours?.recordId ?? sessionKey);
+  const trees = await findTrees(source, sessionKey);
+  if (record?.sessionKey === sessionKey) return toRow(record, ours, trees);
   // Nothing points to an old one-shot record.
-  return (await listRows(state)).find(({ key }) => key === sessionKey);
+  return (await listRows(source, trees)).find(({ key }) => key === sessionKey);
 }
 
-async function leasesById({ leases }: State): Promise<Map<string, AcpxProcessLease>> {
-  return new Map((await leases.unfinished()).map((lease) => [lease.leaseId, lease]));
+async function findTrees(source: RowSource, only?: string): Promise<TreeStatus[]> {
+  const leases = await source.state.leases.unfinished();
+  const wanted = leases.filter(({ sessionKey }) => only === undefined || sessionKey === only);
+  return inspect(
+    source,
+    wanted.map((lease) => new LeaseTarget(source.state, lease)),
+    leases,
+  );
 }
 
 function toRow(
   { sessionKey, recordId, cwd, closed, createdAt, lastUsedAt, messageCount }: RecordSummary,
   ours: OwnerRecord | undefined,
-  leases: Map<string, AcpxProcessLease>,
+  trees: TreeStatus[],
 ): AcpSessionRow {
-  const lease = leases.get(ours?.leaseId ?? "");
+  const lease = trees.find(({ leaseId }) => leaseId === ours?.leaseId)?.lease;
   return {
     key: sessionKey,
     sessionKey,
@@ -79,5 +97,13 @@ function toRow(
     messageCount,
     ...(ours?.leaseId !== undefined && { leaseId: ours.leaseId }),
     ...(lease && { lease }),
+    ...(trees.some(({ processCount }) => processCount) && sumUsage(trees)),
+    ...activityOf(trees),
   };
+}
+
+function activityOf(trees: TreeStatus[]): Partial<Activity> {
+  if (trees.some(({ busy }) => busy)) return { busy: true };
+  const times = trees.flatMap(({ idleSince }) => idleSince ?? []);
+  return times.length > 0 ? { busy: false, idleSince: Math.max(...times) } : {};
 }

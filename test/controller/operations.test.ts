@@ -226,11 +226,14 @@ describe("the four operations, with agent-to-agent off", UNIX, () => {
 
     assert.equal((await controller.sessionsFor(as(PARENT, "tree")).list()).length, 5);
 
-    const [folders, files] = spies.map(({ mock }) => mock.calls.map((call) => call.arguments[0]));
+    const [folders, files] = spies.map(({ mock }) =>
+      mock.calls.map((call) => call.arguments[0]).filter((path) => path.startsWith(scene.stateDir)),
+    );
     assert.deepEqual(
       folders,
       ["sessions", "owners", "leases"].map((name) => join(scene.stateDir, name)),
     );
-    assert.deepEqual([files.length, new Set(files).size], [15, 15]);
+    // A record, an owner, a lease and a note of activity each.
+    assert.deepEqual([files.length, new Set(files).size], [20, 20]);
   });
 });

@@ -32,11 +32,10 @@ for (const { backEnd, env } of BACK_ENDS) {
         name: "host death",
         async end(parts) {
           await parts.host.kill();
-          await until(
-            "the wrapper has exited",
-            async () => !(await isRunning(parts.lease.rootPid)),
-          );
-          return reapAnew(parts);
+          // The watchdog finishes the lease, and has nobody else to report to.
+          const observer = await parts.scene.controller();
+          await until("it is finished", async () => (await observer.listLeases())[0].endedAt);
+          return { trees: await observer.listLeases() };
         },
       },
       {

@@ -6,7 +6,7 @@ import { execa } from "execa";
 import { inPackage } from "../support/paths.ts";
 import { MUTATIONS } from "./mutations.ts";
 
-const COPIED = ["package.json", "controller", "platform", "wrapper", "test/simulator"];
+const COPIED = ["package.json", "leases", "platform", "wrapper", "test/simulator"];
 
 const scratch = mkdtempSync(join(tmpdir(), "acpx-mutation-"));
 try {

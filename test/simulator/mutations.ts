@@ -3,7 +3,7 @@
  * that only narrow a type, and the one for a path on another Windows drive.
  */
 export const MUTATIONS: Record<string, [check: string, without: string][]> = {
-  "controller/proof/verify.ts": [
+  "leases/proof/verify.ts": [
     ["lease.gatewayInstanceId !== evidence.gatewayInstanceId", "false"],
     ["lease.wrapperRoot !== evidence.wrapperRoot", "false"],
     ['route !== ""', "true"],
@@ -29,13 +29,16 @@ export const MUTATIONS: Record<string, [check: string, without: string][]> = {
     ["hasEnvironmentOf(entry, lease)", "true"],
     ["details?.executable === lease.wrapperPath", "false"],
     ['argv.join(" ").includes(lease.wrapperPath)', "true"],
-    ["hashCommand(argv) === lease.commandHash", "true"],
+    ["hashCommand(argv.slice(skipped)) === lease.commandHash", "true"],
+    ["[0, 1, 2]", "[0, 1]"],
+    ["!evidence.endedThreads.has(lease.leaseId)", "true"],
+    ["!evidence.endedThreads.has(lease.leaseId)", "false"],
   ],
-  "controller/proof/trace.ts": [
+  "leases/proof/trace.ts": [
     ["tree.delete(process)", ""],
     ["table.childrenFirst(tree)", "[...tree]"],
-    ["process === trail.root", "false"],
-    ["process.pid === trail.adapterPid", "false"],
+    ["process === query.root", "false"],
+    ["process.pid === query.adapterPid", "false"],
     ["!table.settled", "false"],
     ["leaseIdOf(entry) === ids.leaseId", "true"],
     ["variableOf(entry, GATEWAY_VARIABLE) === ids.gatewayInstanceId", "true"],
@@ -53,39 +56,42 @@ export const MUTATIONS: Record<string, [check: string, without: string][]> = {
     ["(entry) => hasEnvironmentOf(entry, ids)", "() => true"],
     ["!isEarlier(entry.birth, bornSince)", "true"],
   ],
-  "controller/proof/spare.ts": [
+  "leases/proof/spare.ts": [
     ["table.withDescendants(inTree(lineage.slice(0, 1)))", "[]"],
     ["inTree(lineage.slice(0, 1))", "lineage.slice(0, 1)"],
     ['this process", lineage]', 'this process", []]'],
-    ["table.withDescendants(otherHosts(trail, belowRoot, evidence))", "[]"],
+    ["table.withDescendants(otherHosts(query, belowRoot, evidence))", "[]"],
     ["table.withDescendants(otherHosts(", "(otherHosts("],
     ["findKept(table, belowRoot, keepRule)", "[]"],
-    ["member !== trail.root", "true"],
-    ["adapterSession: trail.processGroupId", "adapterSession: undefined"],
-    ["trail.keep ?? []", "[]"],
+    ["member !== query.root", "true"],
+    ["adapterSession: query.processGroupId", "adapterSession: undefined"],
+    ["query.keep ?? []", "[]"],
     ["[...stored, ...live]", "[...stored]"],
     ["[...stored, ...live]", "[...live]"],
     ["evidence.table.find({ pid: rootPid, birth: rootBirth })", "evidence.table.at(rootPid)"],
-    ["entry !== trail.root", "true"],
+    ["entry !== query.root", "true"],
     ["stored.has(member)", "false"],
     ["host && table.find(host)", "host && table.at(host.pid)"],
-    ["isOtherWrapper(child, trail)", "false"],
+    ["isOtherWrapper(child, query)", "false"],
     ["!isAdapter(member)", "true"],
-    ["pid === trail.adapterPid", "true"],
-    ["parentPid === trail.root?.pid", "true"],
+    ["pid === query.adapterPid", "true"],
+    ["parentPid === query.root?.pid", "true"],
     ["lease.leaseId !== leaseId", "true"],
     ['placeOf(lease, realm) === "here"', "true"],
     ["leaseIdOf(entry) === undefined", "false"],
-    ["leaseIdOf(entry) !== trail.leaseId", "true"],
+    ["leaseIdOf(entry) !== query.leaseId", "true"],
     ["word.includes(WRAPPER_NAME)", "true"],
   ],
-  "controller/proof/evidence.ts": [
+  "leases/proof/evidence.ts": [
     ["realm.boot === here.boot", "true"],
     ["realm.namespace === here.namespace", "true"],
     ["realm.machine === here.machine", "true"],
-    ["return new Error(", "throw new Error("],
   ],
-  "controller/proof/owned-tree.ts": [
+  "leases/proof/observer.ts": [
+    ["return new Error(", "throw new Error("],
+    ["?.birth !== hostThread.birth", " === undefined"],
+  ],
+  "leases/proof/owned-tree.ts": [
     ["leaseSchema.safeParse(given).data", "given"],
     ['answer !== "ours"', "false"],
   ],

@@ -29,37 +29,40 @@ function objection(target: Simulated, world: World, history: History, leases) {
 test("whatever happens between any two steps, nothing outside a lease is signalled", async (t) => {
   const seen = { TERM: 0, KILL: 0, rootless: 0, spared: 0, impostors: 0, stolenTargets: 0 };
 
-  const property = fc.asyncProperty(histories, ({ setup, reaperParent, churn }) =>
-    inWorld(async (world) => {
-      const history = new History(world);
-      for (const step of [PLAIN_LAUNCH, ...setup]) history.play(step);
-      if (reaperParent !== null) world.self = world.spawn("reaper", history.pick(reaperParent));
+  const property = fc.asyncProperty(
+    histories,
+    fc.boolean(),
+    ({ setup, reaperParent, churn }, skipWrappers) =>
+      inWorld(async (world) => {
+        const history = new History(world);
+        for (const step of [PLAIN_LAUNCH, ...setup]) history.play(step);
+        if (reaperParent !== null) world.self = world.spawn("reaper", history.pick(reaperParent));
 
-      const leases = [...world.leases];
-      const wrong: string[] = [];
-      const moments = churn.values();
-      const meanwhile = () => moments.next().value?.forEach((step) => history.play(step));
-      world.beforeListing = world.afterListing = meanwhile;
-      world.beforeDelivery = ({ pid, birth }) => {
-        meanwhile();
-        if ((world.running.get(pid)?.birth ?? birth) !== birth) seen.stolenTargets++;
-      };
-      world.onSignal = (target, signal) => {
-        seen[signal.slice(3)]++;
-        const why = objection(target, world, history, leases);
-        if (why) wrong.push(`${signal} to ${target.name} ${target.pid}, although ${why}`);
-      };
-      const isImpostor = ({ pid, origins }) =>
-        leases.some(
-          (l) => !origins?.includes(l.leaseId) && [l.rootPid, l.adapterPid].includes(pid),
-        );
-      seen.impostors += history.successors.filter(isImpostor).length;
+        const leases = [...world.leases];
+        const wrong: string[] = [];
+        const moments = churn.values();
+        const meanwhile = () => moments.next().value?.forEach((step) => history.play(step));
+        world.beforeListing = world.afterListing = meanwhile;
+        world.beforeDelivery = ({ pid, birth }) => {
+          meanwhile();
+          if ((world.running.get(pid)?.birth ?? birth) !== birth) seen.stolenTargets++;
+        };
+        world.onSignal = (target, signal) => {
+          seen[signal.slice(3)]++;
+          const why = objection(target, world, history, leases);
+          if (why) wrong.push(`${signal} to ${target.name} ${target.pid}, although ${why}`);
+        };
+        const isImpostor = ({ pid, origins }) =>
+          leases.some(
+            (l) => !origins?.includes(l.leaseId) && [l.rootPid, l.adapterPid].includes(pid),
+          );
+        seen.impostors += history.successors.filter(isImpostor).length;
 
-      const reports = await world.reap();
-      assert.deepEqual(wrong, []);
-      seen.rootless += reports.filter(({ reason }) => reason.includes("root is gone")).length;
-      seen.spared += reports.flatMap(({ spared }) => spared).length;
-    }),
+        const reports = await world.reap({ skipWrappers });
+        assert.deepEqual(wrong, []);
+        seen.rootless += reports.filter(({ reason }) => reason.includes("wrapper died")).length;
+        seen.spared += reports.flatMap(({ spared }) => spared).length;
+      }),
   );
   await fc.assert(property, { seed: SEED, numRuns: RUNS });
 

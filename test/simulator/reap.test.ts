@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { describe, test } from "node:test";
-import { verifyOwnedTree } from "../../controller/proof/owned-tree.ts";
+import { verifyOwnedTree } from "../../leases/proof/owned-tree.ts";
 import { ignore } from "./machine.ts";
 import type { Row } from "./row.ts";
 import { EVIDENCE } from "./rows/evidence.ts";
@@ -30,6 +30,51 @@ for (const [kind, rows] of Object.entries({ OVERKILL, EVIDENCE, PIDS, TREES })) 
     for (const row of rows) test(row.name, () => inWorld((world) => check(row, world)));
   });
 }
+
+describe("asking the wrappers first", () => {
+  for (const row of [...OVERKILL, ...EVIDENCE, ...PIDS, ...TREES]) {
+    test(`sends no other signal: ${row.name}`, (t) =>
+      inWorld(async (world) => {
+        row.arrange(world);
+        if (world.beforeListing !== ignore || world.afterListing !== ignore) {
+          return t.skip("what it does at the nth listing would happen at another step");
+        }
+        await world.reap({ skipWrappers: false });
+        assert.deepEqual(
+          world.signals.filter((signal) => !row.signals.includes(signal)),
+          [],
+        );
+        assert.equal(world.signals.length > 0, row.signals.length > 0);
+      }));
+  }
+
+  test("leaves the rest to a wrapper that tears its tree down", () =>
+    inWorld(async (world) => {
+      const { root, adapter } = world.launch({ root: { stopped: true } });
+      root.onTerm = () => world.exit(adapter, root);
+      await world.reap({ skipWrappers: false });
+
+      assert.deepEqual(world.signals, ["TERM root", "CONT root"]);
+      assert.deepEqual(await world.states(), { lease: "closed" });
+    }));
+
+  test("sweeps the tree of one that does nothing, which gets no second SIGTERM", () =>
+    inWorld(async (world) => {
+      world.launch({ root: { onTerm: ignore } });
+      await world.reap({ skipWrappers: false });
+      assert.deepEqual(world.signals, ["TERM root", "TERM adapter", "KILL root"]);
+    }));
+});
+
+test("two reaps at once send one SIGTERM between them", () =>
+  inWorld(async (world) => {
+    world.exit(world.launch({ adapter: { onTerm: ignore } }).root);
+    await world.storeLeases();
+    await Promise.all([world.reap(), world.reap()]);
+
+    assert.deepEqual(world.signals, ["TERM adapter", "KILL adapter"]);
+    assert.deepEqual(await world.states(), { lease: "closed" });
+  }));
 
 describe("store", () => {
   const stored = (fields: object) => JSON.stringify({ version: 1, ...fields });
@@ -66,7 +111,7 @@ describe("store", () => {
       await world.reap();
 
       assert.deepEqual(world.signals, ["TERM adapter", "TERM root"]);
-      assert.equal((await world.context.leases.unfinished())[0].state, "closing");
+      assert.equal((await world.state.leases.unfinished())[0].state, "closing");
       assert.match(world.events.at(-1).reason, /could not be marked closed/);
     }));
 });
@@ -87,7 +132,7 @@ test("a lease is closing before its first signal, and each signal is reported on
   inWorld(async (world) => {
     world.launch({ adapter: { onTerm: ignore } });
     const states = new Set();
-    const path = `${world.context.leases.folder}/lease.json`;
+    const path = `${world.state.leases.folder}/lease.json`;
     world.onSignal = () => states.add(JSON.parse(readFileSync(path, "utf8")).state);
     await world.reap();
 
@@ -113,7 +158,7 @@ test("a lease that waited out a failed listing is reaped at the next try, howeve
 test("verifyOwnedTree gives the proven tree or null, and signals nothing", () =>
   inWorld(async (world) => {
     const { lease } = world.launch({ host: world.self });
-    const verify = (changes = {}) => verifyOwnedTree(world.context, { ...lease, ...changes });
+    const verify = (changes = {}) => verifyOwnedTree(world.observer, { ...lease, ...changes });
 
     assert.deepEqual(namesOf((await verify()).processes), ["adapter", "root"]);
     assert.equal(await verify({ gatewayInstanceId: "other" }), null);

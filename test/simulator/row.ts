@@ -1,5 +1,5 @@
-import type { TreeReport } from "../../controller/cleanup/pursuit.ts";
-import type { LeaseState } from "../../controller/state/lease.ts";
+import type { TreeReport } from "../../leases/cleanup/cleanup.ts";
+import type { LeaseState } from "../../leases/store/lease.ts";
 import type { World } from "./world.ts";
 
 /** One start-up reap. */

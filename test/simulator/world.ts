@@ -2,11 +2,12 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { mock } from "node:test";
-import { reap } from "../../controller/cleanup/reap.ts";
-import { openState, type Context } from "../../controller/context.ts";
-import type { LifecycleEvent } from "../../controller/events.ts";
-import { readSettings } from "../../controller/options.ts";
-import { hashCommand, type AcpxProcessLease } from "../../controller/state/lease.ts";
+import { reap } from "../../leases/cleanup/reap.ts";
+import type { LifecycleEvent } from "../../leases/events.ts";
+import { supervisorOptions } from "../../leases/options.ts";
+import { observeState } from "../../leases/proof/observer.ts";
+import { hashCommand, type AcpxProcessLease } from "../../leases/store/lease.ts";
+import { openStateDir } from "../../leases/store/state-dir.ts";
 import { GATEWAY_VARIABLE, LEASE_VARIABLE, markOf } from "../../wrapper/protocol.ts";
 import { Machine, type Simulated, type Traits } from "./machine.ts";
 
@@ -24,16 +25,17 @@ type LaunchOptions = {
 
 /** A simulated machine with a real state directory, and a bystander. One may exist at a time. */
 export class World extends Machine {
-  readonly context: Context;
   readonly events: LifecycleEvent[] = [];
+  readonly state = openStateDir(mkdtempSync(join(tmpdir(), "acpx-simulator-")), (event) =>
+    this.events.push(event),
+  );
+  observer = observeState(this, this.state, "gateway");
+  readonly settings = supervisorOptions.parse({ stateDir: this.state.path });
   readonly leases: AcpxProcessLease[] = [];
   readonly bystander = this.spawn("bystander", this.init, { ownSession: true });
 
   constructor() {
     super();
-    const stateDir = mkdtempSync(join(tmpdir(), "acpx-simulator-"));
-    const state = openState(readSettings({ stateDir, onEvent: (e) => this.events.push(e) }));
-    this.context = { ...state, gatewayInstanceId: "gateway", system: this };
     mock.method(performance, "now", () => this.now);
     // Groups are signalled without the back end, and no simulated id may reach the real kernel.
     mock.method(process, "kill", (pid: number, signal: string) => this.#signalGroup(-pid, signal));
@@ -41,7 +43,7 @@ export class World extends Machine {
 
   dispose() {
     mock.reset();
-    rmSync(this.context.stateDir, { recursive: true });
+    rmSync(this.state.path, { recursive: true });
   }
 
   /** Does what the controller and the wrapper do to start a session. */
@@ -49,7 +51,7 @@ export class World extends Machine {
     const named = (role: string) => (id ? `${id}.${role}` : role);
     const host = options.host ?? this.spawn(named("host"), this.init, { ownSession: true });
     const ids = { leaseId: id ?? "lease", gatewayInstanceId };
-    const { wrapperRoot } = this.context;
+    const { wrapperRoot } = this.state;
     const wrapperPath = join(wrapperRoot, "build", "acpx-wrapper");
     const argv = [wrapperPath, "--", "/opt/my agent/run", `--say=it's "$5" \\ é`];
 
@@ -84,26 +86,26 @@ export class World extends Machine {
 
   /** Puts a file among the leases, whatever it holds. */
   plant(name: string, text: string) {
-    const path = join(this.context.leases.folder, name);
-    mkdirSync(this.context.leases.folder, { recursive: true });
+    const path = join(this.state.leases.folder, name);
+    mkdirSync(this.state.leases.folder, { recursive: true });
     writeFileSync(path, text);
     return path;
   }
 
   async storeLeases() {
-    await Promise.all(this.leases.splice(0).map((lease) => this.context.leases.save(lease)));
+    await Promise.all(this.leases.splice(0).map((lease) => this.state.leases.save(lease)));
   }
 
-  /** In the order of the lease ids. */
+  /** In the order of the lease ids. A simulated wrapper tears nothing down, so by default none is asked to. */
   async reap(options = {}) {
     await this.storeLeases();
-    const leases = await this.context.leases.unfinished();
+    const leases = await this.state.leases.unfinished();
     leases.sort((a, b) => a.leaseId.localeCompare(b.leaseId));
-    return reap(this.context, leases, [], options);
+    return reap(this, leases, [], { skipWrappers: true, ...options });
   }
 
   async states() {
-    const leases = await this.context.leases.all();
+    const leases = await this.state.leases.all();
     return Object.fromEntries(leases.map(({ leaseId, state }) => [leaseId, state]));
   }
 

@@ -1,6 +1,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { fixture } from "./paths.ts";
+import { processesNaming } from "./witness.ts";
 
 /** A controller in another process. `call` runs one of its methods, or `say` or `events`. */
 export async function startHost(options, { env = {}, detached = false } = {}) {
@@ -41,9 +42,20 @@ export async function startHost(options, { env = {}, detached = false } = {}) {
   };
 }
 
-/** Kills a host and its wrapper so that neither can act on the other's death. */
-export async function killBoth(host, { rootPid }) {
+/** Kills a host and its wrapper so that neither can act on the other's death. The watchdog can. */
+export async function killHostAndWrapper(host, { rootPid }) {
   for (const pid of [host.pid, rootPid]) process.kill(pid, "SIGSTOP");
   process.kill(rootPid, "SIGKILL");
   await host.kill();
+}
+
+/** The same, with the watchdog too, so that the tree is left for the next reap. */
+export async function killBoth(host, lease) {
+  process.kill(host.pid, "SIGSTOP");
+  for (const { pid } of await watchdogsOf(host.pid)) process.kill(pid, "SIGKILL");
+  await killHostAndWrapper(host, lease);
+}
+
+export async function watchdogsOf(hostPid) {
+  return (await processesNaming("acpx-watchdog")).filter(({ ppid }) => ppid === hostPid);
 }

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { hashCommand } from "../../../controller/state/lease.ts";
+import { hashCommand } from "../../../leases/store/lease.ts";
 import { ignore } from "../machine.ts";
 import { UNMARKED, type Row } from "../row.ts";
 import { environmentOf } from "../world.ts";
@@ -90,6 +90,34 @@ export const EVIDENCE: Row[] = [
     },
     ...STOPPED,
   },
+  ...Object.entries({
+    Rosetta: (argv: string[]) => ["/run/rosetta/rosetta", ...argv],
+    "an emulator that repeats the path": (argv: string[]) => [
+      "/usr/bin/qemu-x86_64",
+      argv[0],
+      ...argv,
+    ],
+  }).map(([emulator, argvFrom]): Row => ({
+    name: `the root runs under ${emulator}, which is its executable and comes first in its command`,
+    arrange(world) {
+      const { root } = world.launch();
+      root.argv = argvFrom(root.argv!);
+      root.executable = root.argv[0];
+    },
+    ...STOPPED,
+  })),
+  ...[true, false].map((isAlive): Row => ({
+    name: `the lease was opened by a worker thread that ${isAlive ? "lives" : "has ended"}, in a process that lives`,
+    arrange(world) {
+      const host = world.spawn("host");
+      const thread = world.spawn("thread");
+      world.launch({ host }).lease.hostThread = { pid: thread.pid, birth: thread.birth };
+      if (isAlive) return;
+      world.exit(thread);
+      world.spawn("stranger", world.init, { pid: thread.pid });
+    },
+    ...(isAlive ? { ...LEFT, outcome: "hosted" } : STOPPED),
+  })),
   {
     name: "no environment or mark can be read, so the root's birth and executable decide",
     arrange: (world) => world.launch({ root: { environment: undefined }, adapter: UNMARKED }),

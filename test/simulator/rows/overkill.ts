@@ -1,3 +1,4 @@
+import { observeState } from "../../../leases/proof/observer.ts";
 import { KEEP_VARIABLE } from "../../../wrapper/protocol.ts";
 import { UNMARKED, type Row } from "../row.ts";
 
@@ -220,7 +221,8 @@ export const OVERKILL: Row[] = [
     name: "a lease in a copied state directory is left alone",
     arrange(world) {
       world.launch();
-      world.context.wrapperRoot = `${world.context.wrapperRoot}-copy`;
+      const copy = { ...world.state, wrapperRoot: `${world.state.wrapperRoot}-copy` };
+      world.observer = observeState(world, copy, "gateway");
     },
     signals: [],
     state: "open",

@@ -8,7 +8,7 @@ export const TREES: Row[] = [
     signals: ["TERM grandchild", "TERM adapter", "TERM root"],
     state: "closed",
     outcome: "stopped",
-    reason: /root is verified/,
+    reason: /wrapper is still running/,
   },
   {
     name: "a stale lease with no process is lost",
@@ -65,7 +65,7 @@ export const TREES: Row[] = [
     },
     signals: ["TERM below", "TERM bare", "TERM proven"],
     state: "closed",
-    reason: /root is gone/,
+    reason: /wrapper died/,
   },
   {
     name: "with the wrapper gone, a daemon is proven by its mark alone, or its environment alone",

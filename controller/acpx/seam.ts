@@ -1,0 +1,134 @@
+/** The private parts of ACPX that we use or replace. ACPX is pinned, and they are checked at start-up. */
+import type { CreateTerminalRequest } from "@agentclientprotocol/sdk";
+import type {
+  AcpProcessLaunch,
+  AcpProcessLifecycle,
+  AcpProcessStarted,
+  AcpxRuntime,
+} from "acpx/runtime";
+import type { AgentProcess } from "./agent-process.ts";
+
+/** A caller's say in whether its request still stands. */
+export type Authority = { signal?: AbortSignal; assertActive?: () => void };
+export type SpawnOptions = { cwd: string; env: NodeJS.ProcessEnv };
+export type SpawnPlan = { spawnCommand: string; args: string[]; spawnOptions: SpawnOptions };
+export type ExitFields = { exitCode: number | null; signal: string | null };
+
+/** What ACPX's own output, wait, kill and release read of a terminal. */
+export type Terminal = Partial<ExitFields> & {
+  process: { stdout: { destroy(): unknown }; stderr: { destroy(): unknown } };
+  output: Buffer;
+  truncated: boolean;
+  exitPromise: Promise<ExitFields>;
+};
+
+export type TerminalManager = {
+  cwd: string;
+  outputCeilingBytes?: number;
+  terminals: Map<string, Terminal>;
+  createTerminal(
+    params: CreateTerminalRequest,
+    authority?: Authority,
+  ): Promise<{ terminalId: string }>;
+  killProcess(terminal: Terminal): Promise<void>;
+  isExecuteApproved(commandLine: string, signal?: AbortSignal): Promise<boolean>;
+  emitOperation(operation: Record<string, string>): void;
+};
+
+type Reopen = (sessionId: string, cwd: string, ...rest: unknown[]) => Promise<unknown>;
+
+export type ClientOptions = {
+  agentCommand: string;
+  agentArgv?: string[];
+  agentProcessEnv?: NodeJS.ProcessEnv;
+  sessionOptions?: { env?: NodeJS.ProcessEnv };
+  processLifecycle?: AcpProcessLifecycle;
+  processLaunchScope?: { sessionKey?: string };
+};
+
+export type Client = {
+  options: ClientOptions;
+  terminalManager: TerminalManager;
+  initializeResult?: unknown;
+  /** Set once the agent's end of the connection has gone. */
+  lastAgentExit?: unknown;
+  spawnAgentProcess(
+    plan: SpawnPlan,
+    authority?: Authority,
+  ): Promise<{ child: AgentProcess; process: AcpProcessStarted }>;
+  cleanupAgentProcess(child: AgentProcess): Promise<void>;
+  readAgentCommandOutput(
+    command: string,
+    args: string[],
+    timeoutMs: number,
+    options: SpawnOptions,
+  ): Promise<string | undefined>;
+  prepareProcessLaunch(
+    command: string,
+    args: string[],
+    options: SpawnOptions,
+  ): { launch: AcpProcessLaunch };
+  startedProcess(launch: AcpProcessLaunch, pid: number): AcpProcessStarted;
+  detachAgentHandles(child: AgentProcess, unref: boolean): void;
+  notifyProcessSpawnFailure(launch: AcpProcessLaunch, error: unknown): void;
+  notifyProcessExit(
+    started: AcpProcessStarted,
+    exitCode: number | null,
+    signal: string | null,
+    exitedAt: string,
+  ): void;
+  createSession(cwd: string, ...rest: unknown[]): Promise<{ sessionId: string }>;
+  loadSessionWithOptions: Reopen;
+  resumeSession: Reopen;
+  setSessionMode(sessionId: string, modeId: string): Promise<void>;
+  supportsLoadSession(): boolean;
+  supportsResumeSession(): boolean;
+  close(): Promise<void>;
+};
+
+type Manager = { createClient(options: object): Client };
+
+const CLIENT_PARTS: (keyof Client)[] = [
+  ...(["options", "terminalManager", "spawnAgentProcess", "cleanupAgentProcess", "close"] as const),
+  ...(["readAgentCommandOutput", "prepareProcessLaunch", "startedProcess"] as const),
+  ...(["detachAgentHandles", "notifyProcessSpawnFailure", "notifyProcessExit"] as const),
+  ...(["createSession", "loadSessionWithOptions", "resumeSession", "setSessionMode"] as const),
+  ...(["supportsLoadSession", "supportsResumeSession"] as const),
+];
+const TERMINAL_PARTS: (keyof TerminalManager)[] = [
+  ...(["cwd", "terminals", "createTerminal", "killProcess"] as const),
+  ...(["isExecuteApproved", "emitOperation"] as const),
+];
+
+/** Hands over each client that the runtime makes, before it is used. Throws if this ACPX differs. */
+export async function interceptClients(
+  runtime: AcpxRuntime,
+  takeOver: (client: Client) => void,
+): Promise<void> {
+  const manager = await requireParts<{ getManager(): Promise<object> }>(runtime, [
+    "getManager",
+  ]).getManager();
+  const original = requireParts<Manager>(manager, ["createClient"]).createClient.bind(manager);
+  const sample = original({ agentCommand: "none", cwd: ".", permissionMode: "deny-all" });
+  requireParts(requireParts<Client>(sample, CLIENT_PARTS).terminalManager, TERMINAL_PARTS);
+
+  (manager as Manager).createClient = (options) => {
+    const client = original(options);
+    takeOver(client);
+    return client;
+  };
+}
+
+export function assertAuthority(authority: Authority | undefined): void {
+  authority?.signal?.throwIfAborted();
+  authority?.assertActive?.();
+}
+
+function requireParts<T>(object: object, parts: (keyof T & string)[]): T {
+  const missing = parts.filter((part) => !(part in object));
+  if (missing.length === 0) return object as T;
+  throw new Error(
+    `This ACPX has no ${missing.join(", ")}, so its agents could not be held under leases. ` +
+      "Install the version of acpx that acpx-lifecycle's package.json names.",
+  );
+}

@@ -1,0 +1,21 @@
+/** What it takes to try the guarantees out on this machine. */
+import { Cleanup } from "../leases/cleanup/cleanup.ts";
+import { look } from "../leases/cleanup/sweep.ts";
+import { LeaseTarget } from "../leases/cleanup/targets.ts";
+import type { AcpxProcessLease } from "../leases/store/lease.ts";
+import { loadPlatform } from "../platform/index.ts";
+import { openFromOutside } from "./operator.ts";
+import type { LifecycleOptions } from "./options.ts";
+
+/** Kills a lease's verified root and nothing else, as the OOM killer would. */
+export async function killRoot(options: LifecycleOptions, lease: AcpxProcessLease): Promise<void> {
+  const { state, observer } = await openFromOutside(options);
+  const cleanup = new Cleanup(new LeaseTarget(state, lease), observer.system, state.emit);
+  await look(observer, [cleanup]);
+  if (cleanup.root) await cleanup.signal("SIGKILL", "a self-test", [cleanup.root]);
+}
+
+export async function findRunning(pids: number[]): Promise<number[]> {
+  const table = await (await loadPlatform()).list();
+  return pids.filter((pid) => table.at(pid));
+}

@@ -1,0 +1,175 @@
+import { errorMessage } from "../../platform/errors.ts";
+import { sendSignal } from "../../platform/signal.ts";
+import type { LiveProcess, ProcessIdentity, ProcessSystem } from "../../platform/types.ts";
+import {
+  summarize,
+  summarizeSpared,
+  type Emit,
+  type ProcessSummary,
+  type SparedProcess,
+  type Subject,
+} from "../events.ts";
+import { HOSTED, unknown, type Evidence, type Verdict } from "../proof/evidence.ts";
+import type { Ending } from "../store/ending.ts";
+import type { AcpxProcessLease } from "../store/lease.ts";
+
+/** A tree that may need stopping, and how to tell. None of its methods fails. */
+export type Target = {
+  subject: Subject;
+  lease?: AcpxProcessLease;
+  bornSince: string;
+  verify(evidence: Evidence, proven: readonly ProcessIdentity[]): Verdict;
+  /** Stores that it is being stopped. */
+  markClosing?(): Promise<void>;
+  /** False if its processes have had their SIGTERM from someone else. */
+  claimAsking?(): boolean;
+  /** Stores the outcome, and adds to the report what only a lease knows. */
+  finish?(report: TreeReport): Promise<TreeReport>;
+};
+
+export type TreeReport = Subject & {
+  /** `gone`: nothing to stop. `hosted`: a live host's. `left`: unverified. Neither is signalled. */
+  outcome: "stopped" | "gone" | "hosted" | "left" | "incomplete";
+  reason: string;
+  stopped: ProcessSummary[];
+  spared: SparedProcess[];
+  /** Verified processes that outlasted SIGKILL. */
+  survivors: ProcessSummary[];
+  ending?: Ending;
+  /** What could not be read or stored meanwhile. */
+  problem?: string;
+};
+
+export type CleanupReport = {
+  trees: TreeReport[];
+  /** What could not be read or stored meanwhile. The trees were stopped regardless. */
+  problem?: string;
+};
+
+/** One target's clean-up, from the first look to the last. */
+export class Cleanup {
+  readonly target: Target;
+  verdict: Verdict = unknown("it has not been looked at");
+  evidence: Evidence | Error | undefined;
+  #proof: string | undefined;
+  readonly #proven = new Map<string, LiveProcess>();
+  readonly #attempted = new Set<string>();
+  readonly #system: ProcessSystem;
+  readonly #emit: Emit;
+
+  constructor(target: Target, system: ProcessSystem, emit: Emit) {
+    this.target = target;
+    this.#system = system;
+    this.#emit = emit;
+  }
+
+  /** Whether there is something to stop, or another look may settle a doubt. */
+  get isPending(): boolean {
+    const { evidence } = this;
+    if (this.verdict === HOSTED) return false;
+    if (this.verdict.answer !== "unknown") return this.verdict.answer === "ours";
+    return evidence instanceof Error ? this.#proof !== undefined : !evidence?.table.settled;
+  }
+
+  /** The lease's wrapper, if the last verdict has it. */
+  get root(): LiveProcess | undefined {
+    const { rootPid, rootBirth } = this.target.lease ?? {};
+    return this.verdict.members.find(({ pid, birth }) => pid === rootPid && birth === rootBirth);
+  }
+
+  /** The pids that it has signalled, or tried to. */
+  get signalled(): number[] {
+    return [...this.#attempted].map((attempt) => Number.parseInt(attempt));
+  }
+
+  judge(evidence: Evidence | Error): void {
+    this.evidence = evidence;
+    this.verdict =
+      evidence instanceof Error
+        ? unknown(evidence.message)
+        : this.target.verify(evidence, [...this.#proven.values()]);
+    if (this.verdict.answer === "ours") this.#proof ??= this.verdict.reason;
+    for (const member of this.verdict.members) this.#proven.set(keyOf(member), member);
+  }
+
+  /** Signals members of the last verdict, children first. Only SIGKILL is ever repeated. */
+  async signal(
+    signal: NodeJS.Signals,
+    reason: string,
+    members = this.verdict.members,
+  ): Promise<void> {
+    if (!this.evidence || this.evidence instanceof Error) return;
+    const { table } = this.evidence;
+    for (const member of members) {
+      const attempt = `${keyOf(member)} ${signal}`;
+      const isRepeat = this.#attempted.has(attempt);
+      if (isRepeat && signal !== "SIGKILL") continue;
+      const target = { process: member, seenIn: table };
+      const outcome = await sendSignal(this.#system, target, signal).catch(errorMessage);
+      if (outcome === "gone" || isRepeat) continue;
+      this.#attempted.add(attempt);
+      const about = { ...this.target.subject, process: summarize(member) };
+      if (outcome === "sent") this.#emit({ ...about, type: "signalled", signal, reason });
+      else this.#emit({ ...about, type: "refused", reason: `${signal} was not sent: ${outcome}` });
+    }
+  }
+
+  /** What a clean-up would do, going by the last verdict. */
+  dryRunReport(): TreeReport {
+    const { answer, reason, members } = this.verdict;
+    const outcome = ({ ours: "stopped", gone: "gone", unknown: "left" } as const)[answer];
+    return this.#describe(this.verdict === HOSTED ? "hosted" : outcome, reason, members, []);
+  }
+
+  /** What this one has done. */
+  report(): TreeReport {
+    if (this.#proof === undefined) return this.dryRunReport();
+    const { answer, reason, members } = this.verdict;
+    const table = this.evidence instanceof Error ? undefined : this.evidence?.table;
+    const stopped = [...this.#proven.values()].filter((member) => table && !table.find(member));
+    if (answer === "gone") return this.#describe("stopped", this.#proof, stopped, []);
+    const why =
+      answer === "ours" ? "some processes outlasted SIGKILL; stop them as their owner" : reason;
+    return this.#describe("incomplete", why, stopped, members);
+  }
+
+  /** Stores and announces how it ended. */
+  async finish(report = this.report()): Promise<TreeReport> {
+    const { subject } = this.target;
+    for (const { reason, ...process } of report.spared) {
+      this.#emit({ ...subject, type: "spared", process, reason });
+    }
+    if (!isCleared(report)) this.#emit({ ...subject, type: "refused", reason: report.reason });
+    return (await this.target.finish?.(report)) ?? report;
+  }
+
+  #describe(
+    outcome: TreeReport["outcome"],
+    reason: string,
+    stopped: LiveProcess[],
+    survivors: LiveProcess[],
+  ): TreeReport {
+    return {
+      ...this.target.subject,
+      outcome,
+      reason,
+      stopped: stopped.map(summarize),
+      spared: this.verdict.spared.map(summarizeSpared),
+      survivors: survivors.map(summarize),
+    };
+  }
+}
+
+export function isCleared({ outcome }: TreeReport): boolean {
+  return outcome === "stopped" || outcome === "gone";
+}
+
+/** Puts every problem where a caller will look for one. */
+export function combineReports(trees: TreeReport[], problems: string[] = []): CleanupReport {
+  const all = new Set([...trees.flatMap(({ problem }) => problem ?? []), ...problems]);
+  return { trees, ...(all.size > 0 && { problem: [...all].join("; ") }) };
+}
+
+function keyOf({ pid, birth }: ProcessIdentity): string {
+  return `${pid}@${birth}`;
+}

@@ -1,0 +1,98 @@
+import { statSync } from "node:fs";
+import { rm } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
+import { subjectOf } from "../events.ts";
+import { describeFailure, entriesOf } from "../store/files.ts";
+import { isFinished, type AcpxProcessLease } from "../store/lease.ts";
+import type { StateDir } from "../store/state-dir.ts";
+
+export type Retention = { retentionMs: number; maxFinishedLeases: number };
+
+/** No write or copy that is still under way is this old. */
+const DRAFT_AGE_MS = 60_000;
+/** The temporary name of an atomic write. */
+const DRAFT = /\.json\.\d+$/;
+/** A build's folder, or a file on its way there. Anything else beside them is not ours to remove. */
+const BUILD = /^[\da-f]{16}(\.[\da-f-]{36})?$/;
+const NOTE = /^([\w-]+)\.(stop|asked|activity|stderr)(\.\d+)?$/;
+
+export type Leftovers = {
+  /** This host's wrapper, which stays though no lease names it yet. */
+  wrapperPath: string;
+  /** Other folders of the state directory in which a crash can cut off a write. */
+  folders: string[];
+};
+
+/** Removes old finished leases, what belongs to no lease any more, and writes that were cut off. */
+export async function expireFinished(
+  state: StateDir,
+  { retentionMs, maxFinishedLeases }: Retention,
+  leftovers: Leftovers,
+): Promise<void> {
+  const leases = new Set(await state.leases.all());
+  const endOf = (lease: AcpxProcessLease): number => lease.endedAt ?? lease.startedAt;
+  // A busy agent's terminals must not push the agents themselves out of the history.
+  const ranked = [...leases]
+    .filter(isFinished)
+    .sort((a, b) => Number(!!a.role) - Number(!!b.role) || endOf(b) - endOf(a));
+
+  let kept = 0;
+  for (const lease of ranked) {
+    const isOld = Date.now() - endOf(lease) >= retentionMs;
+    if (!isOld && ++kept <= maxFinishedLeases) continue;
+    const limit = isOld ? "retentionMs" : "maxFinishedLeases";
+    await expire(state, lease, `it is finished, and beyond ${limit}`);
+    leases.delete(lease);
+  }
+  await removeLeftovers(state, [...leases], leftovers);
+}
+
+export async function expireUnverifiable(
+  state: StateDir,
+  leases: AcpxProcessLease[],
+  retentionMs: number,
+): Promise<void> {
+  for (const lease of leases) {
+    if (Date.now() - lease.startedAt < retentionMs) continue;
+    await expire(state, lease, "it cannot be verified, and is beyond retentionMs");
+  }
+}
+
+async function expire(state: StateDir, lease: AcpxProcessLease, reason: string): Promise<void> {
+  try {
+    state.notes.remove(lease.leaseId, "stderr", "stop");
+    await state.leases.remove(lease);
+    state.emit({ ...subjectOf(lease), type: "expired", reason });
+  } catch (error) {
+    const reason = `the lease could not be removed: ${describeFailure(error)}`;
+    state.emit({ ...subjectOf(lease), type: "problem", reason });
+  }
+}
+
+async function removeLeftovers(
+  state: StateDir,
+  leases: AcpxProcessLease[],
+  { wrapperPath, folders }: Leftovers,
+): Promise<void> {
+  const builds = new Set([wrapperPath, ...leases.map((lease) => lease.wrapperPath)].map(dirname));
+  const ids = new Set(leases.map(({ leaseId }) => leaseId));
+  const isStray = (note: RegExpExecArray | null): boolean => !!note && !ids.has(note[1] ?? "");
+  const written = [
+    state.leases.folder,
+    state.leases.finishedFolder,
+    ...folders.map((name) => join(state.path, name)),
+  ];
+  const unused = [
+    ...entriesOf(state.wrapperRoot).filter(
+      (path) => BUILD.test(basename(path)) && !builds.has(path),
+    ),
+    ...entriesOf(state.notes.folder).filter((path) => isStray(NOTE.exec(basename(path)))),
+    ...written.flatMap(entriesOf).filter((path) => DRAFT.test(path)),
+  ];
+  for (const path of unused.filter(isAbandoned)) await rm(path, { recursive: true, force: true });
+}
+
+function isAbandoned(path: string): boolean {
+  const stats = statSync(path, { throwIfNoEntry: false });
+  return stats !== undefined && Date.now() - stats.mtimeMs > DRAFT_AGE_MS;
+}

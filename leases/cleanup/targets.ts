@@ -1,0 +1,135 @@
+import type { ProcessIdentity } from "../../platform/types.ts";
+import { subjectOf, type Subject } from "../events.ts";
+import { earliestBirth, HOSTED, type Evidence, type Verdict } from "../proof/evidence.ts";
+import { hostIsAlive, verifyLease } from "../proof/verify.ts";
+import { describeEnding } from "../store/ending.ts";
+import { describeFailure } from "../store/files.ts";
+import { advance, type AcpxProcessLease } from "../store/lease.ts";
+import type { StateDir } from "../store/state-dir.ts";
+import { isCleared, type Target, type TreeReport } from "./cleanup.ts";
+
+const MOST_SPARED = 20;
+
+/** A lease as something to clean up, for anyone but its host. */
+export class LeaseTarget implements Target {
+  lease: AcpxProcessLease;
+  protected readonly state: StateDir;
+  #isAsking = false;
+
+  constructor(state: StateDir, lease: AcpxProcessLease) {
+    this.state = state;
+    this.lease = lease;
+  }
+
+  get subject(): Subject {
+    return subjectOf(this.lease);
+  }
+
+  get bornSince(): string {
+    return earliestBirth(this.lease);
+  }
+
+  verify(evidence: Evidence, proven: readonly ProcessIdentity[]): Verdict {
+    return verifyLease(this.lease, evidence, proven);
+  }
+
+  async markClosing(): Promise<void> {
+    if (this.lease.state === "open") await this.#record(advance(this.lease, "alive"));
+  }
+
+  claimAsking(): boolean {
+    return (this.#isAsking ||= this.state.notes.claimAsking(this.lease.leaseId));
+  }
+
+  async finish(report: TreeReport): Promise<TreeReport> {
+    const { notes } = this.state;
+    const { leaseId } = this.lease;
+    if (!isCleared(report)) {
+      if (this.#isAsking) notes.remove(leaseId, "asked");
+      this.#isAsking = false;
+      return report;
+    }
+    const ending = report.ending ?? notes.read(leaseId, "stop") ?? { cause: "host-died" };
+    // Another process may have stopped it, and not yet have said so.
+    const wasStopped = report.outcome === "stopped" || notes.has(leaseId, "asked");
+    const spared = report.spared.slice(0, MOST_SPARED).map(({ pid, name }) => ({ pid, name }));
+    const finished = advance(this.lease, wasStopped ? "stopped" : "gone");
+    const problem = await this.#record({
+      ...finished,
+      ending,
+      ...(spared.length > 0 && { spared }),
+    });
+    if (problem !== undefined) return { ...report, ending, problem };
+
+    notes.remove(leaseId, "asked", "activity");
+    const { lease, subject } = this;
+    this.state.emit({
+      ...subject,
+      type: "finished",
+      lease,
+      ending,
+      reason: describeEnding(ending),
+    });
+    return { ...report, ending };
+  }
+
+  protected async store(lease: AcpxProcessLease): Promise<void> {
+    await this.state.leases.saveUnlessFinished(lease);
+  }
+
+  /** A full disk must not keep a tree alive, so a failed write is only reported, and returned. */
+  async #record(lease: AcpxProcessLease): Promise<string | undefined> {
+    try {
+      await this.store(lease);
+      this.lease = lease;
+      return undefined;
+    } catch (error) {
+      const reason = `the lease could not be marked ${lease.state}: ${describeFailure(error)}`;
+      this.state.emit({ ...this.subject, type: "problem", reason });
+      return reason;
+    }
+  }
+}
+
+/** A lease that another controller opened, which is ours to clean up only once its host is dead. */
+export class OrphanTarget extends LeaseTarget {
+  /** No host is left, and looking again will not help. */
+  isUnverifiable = false;
+
+  override verify(evidence: Evidence, proven: readonly ProcessIdentity[]): Verdict {
+    if (hostIsAlive(this.lease, evidence)) return HOSTED;
+    const verdict = super.verify(evidence, proven);
+    this.isUnverifiable =
+      verdict.answer === "unknown" && evidence.table.settled && proven.length === 0;
+    return verdict;
+  }
+}
+
+/** A lease that this controller opened, or whose watchdog this is. */
+export class OwnTarget extends LeaseTarget {
+  /** It stays ours if the state directory is deleted, and then gets another instance id. */
+  override verify(evidence: Evidence, proven: readonly ProcessIdentity[]): Verdict {
+    const { gatewayInstanceId } = this.lease;
+    const isSame = gatewayInstanceId === evidence.gatewayInstanceId;
+    return super.verify(isSame ? evidence : { ...evidence, gatewayInstanceId }, proven);
+  }
+}
+
+/** The host knows best how a tree ended, so its word replaces anyone else's. */
+export class HostedTarget extends OwnTarget {
+  /** Its wrapper has sent the SIGTERM. */
+  wasAsked = false;
+
+  override claimAsking(): boolean {
+    return !this.wasAsked && super.claimAsking();
+  }
+
+  async amend(changes: Partial<AcpxProcessLease>): Promise<void> {
+    this.lease = { ...this.lease, ...changes };
+    await this.store(this.lease);
+  }
+
+  protected override store(lease: AcpxProcessLease): Promise<void> {
+    return this.state.leases.save(lease);
+  }
+}

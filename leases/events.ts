@@ -1,0 +1,49 @@
+import { basename } from "node:path";
+import type { LiveProcess } from "../platform/types.ts";
+import type { Spared } from "./proof/evidence.ts";
+import type { Ending } from "./store/ending.ts";
+import type { AcpxProcessLease } from "./store/lease.ts";
+
+/** All that is ever reported of a process. Arguments and environments can hold secrets. */
+export type ProcessSummary = { pid: number; parentPid: number; name: string };
+
+export type SparedProcess = ProcessSummary & { reason: string };
+
+/** What a tree belongs to. One that an older release left may have no lease or known session. */
+export type Subject = { leaseId?: string; sessionKey?: string };
+
+export type LifecycleEvent = Subject & { reason: string } & (
+    | { type: "opened"; lease: AcpxProcessLease }
+    | { type: "signalled"; process: ProcessSummary; signal: NodeJS.Signals }
+    | { type: "spared"; process: ProcessSummary }
+    /** A wrapper, an owner, a tree, a release or a signal was not accepted. */
+    | { type: "refused"; process?: ProcessSummary }
+    | { type: "finished"; lease: AcpxProcessLease; ending: Ending }
+    | { type: "expired" }
+    | { type: "archived"; path: string }
+    /** A file or an option could not be used, or a step failed, and the work went on without it. */
+    | { type: "problem"; path?: string }
+  );
+
+export type Emit = (event: LifecycleEvent) => void;
+
+/** A listener that throws or rejects must not interrupt a clean-up. */
+export function createEmitter(onEvent: ((event: LifecycleEvent) => unknown) | undefined): Emit {
+  return (event) => {
+    new Promise((resolve) => resolve(onEvent?.(event))).catch(() => undefined);
+  };
+}
+
+export function summarize({ pid, parentPid, name, details }: LiveProcess): ProcessSummary {
+  // Every recent Node process goes by this name, the wrapper included.
+  const program = name === "MainThread" ? (details?.executable ?? details?.argv?.[0]) : undefined;
+  return { pid, parentPid, name: program ? basename(program) : name };
+}
+
+export function summarizeSpared({ process, reason }: Spared): SparedProcess {
+  return { ...summarize(process), reason };
+}
+
+export function subjectOf({ leaseId, sessionKey }: Subject): Subject {
+  return { leaseId, sessionKey };
+}

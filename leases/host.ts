@@ -1,0 +1,160 @@
+import { randomUUID } from "node:crypto";
+import type { Platform } from "../platform/types.ts";
+import { combineReports, type CleanupReport, type Target } from "./cleanup/cleanup.ts";
+import { ExpiryTimer } from "./cleanup/expiry-timer.ts";
+import { reap, type ReapOptions } from "./cleanup/reap.ts";
+import { MemoryWatch } from "./memory.ts";
+import type { LeaseSettings } from "./options.ts";
+import type { Preparation } from "./prepare.ts";
+import { Observer } from "./proof/observer.ts";
+import { wrapCommand, wrapEnvironment, type TreeRequest } from "./start/request.ts";
+import { Tree, type TreeHost } from "./start/tree.ts";
+import { unwritable } from "./store/files.ts";
+import { claimInstanceId } from "./store/instance-id.ts";
+import { hashCommand, type AcpxProcessLease } from "./store/lease.ts";
+import type { StateDir } from "./store/state-dir.ts";
+import { Watchdog } from "./watchdog/watchdog.ts";
+
+/** Opens leases, and answers for each until it is finished. A supervisor has one, as has a controller. */
+export class LeaseHost implements TreeHost {
+  readonly state: StateDir;
+  /** Read anew each time, so a change needs only a call to `applySettings`. */
+  readonly settings: LeaseSettings;
+  readonly observer: Observer<Platform>;
+  readonly memory: MemoryWatch;
+  readonly hasChannel: boolean;
+  #isShutDown = false;
+  readonly #id = randomUUID();
+  /** Those whose lease is unfinished, by its id. */
+  readonly #trees = new Map<string, Tree>();
+  readonly #opening = new Set<Promise<Tree>>();
+  readonly #prepared: Preparation;
+  readonly #expiry: ExpiryTimer;
+  readonly #watchdog: Watchdog | undefined;
+
+  constructor(prepared: Preparation, ownFolders: string[] = []) {
+    const { state, settings, platform, gatewayInstanceId, wrapper, reaper } = prepared;
+    this.#prepared = prepared;
+    this.state = state;
+    this.settings = settings;
+    this.hasChannel = wrapper.hasChannel;
+    this.observer = new Observer(platform, {
+      gatewayInstanceId,
+      wrapperRoot: state.wrapperRoot,
+      readLeases: async () => [...(await this.othersLeases()), ...this.#ownLeases],
+    });
+    this.memory = new MemoryWatch(this, this.#trees);
+    const orders = { stateDir: state.path, controllerId: this.#id, graceMs: settings.graceMs };
+    this.#watchdog = reaper && new Watchdog(reaper.path, orders, state.emit);
+    this.#expiry = new ExpiryTimer(state, settings, {
+      wrapperPath: wrapper.path,
+      folders: ownFolders,
+    });
+    this.applySettings();
+  }
+
+  get #ownLeases(): AcpxProcessLease[] {
+    return [...this.#trees.values()].map(({ lease }) => lease);
+  }
+
+  applySettings(): void {
+    if (!this.#isShutDown) this.#expiry.start(() => this.#retry());
+    this.memory.refresh();
+  }
+
+  /** Stores a lease. Only then may its tree be started. */
+  async open(request: TreeRequest): Promise<Tree> {
+    if (this.#isShutDown) throw new Error("The host has shut down, and starts nothing more.");
+    const opening = this.#open(request);
+    this.#opening.add(opening);
+    return opening.finally(() => this.#opening.delete(opening));
+  }
+
+  /** The unfinished leases that this host did not open. */
+  async othersLeases(): Promise<AcpxProcessLease[]> {
+    const before = new Set(this.#trees.keys());
+    const leases = await this.state.leases.unfinished((leaseId) => before.has(leaseId));
+    return leases.filter(({ controllerId }) => controllerId !== this.#id);
+  }
+
+  /** Stops what dead hosts left, with any `others`. Expiry comes after, so it delays no signal. */
+  async reap(others: Target[], { dryRun = false }: ReapOptions = {}): Promise<CleanupReport> {
+    const [orphans, { trees: retried }] = await Promise.all([
+      reap(this, await this.othersLeases(), others, { dryRun }),
+      dryRun ? { trees: [] } : this.#retry(),
+    ]);
+    if (!dryRun) await this.#expiry.run();
+    return combineReports([...orphans, ...retried]);
+  }
+
+  async shutdown(): Promise<void> {
+    this.#isShutDown = true;
+    const stopAll = (): Promise<unknown> =>
+      Promise.all([...this.#trees.values()].map((tree) => tree.stop({ cause: "shutdown" })));
+    await Promise.all([stopAll(), Promise.allSettled(this.#opening).then(stopAll)]);
+    await this.#expiry.stop();
+  }
+
+  onSpawned(): void {
+    this.#watchdog?.post();
+  }
+
+  async onFinished({ lease }: Tree): Promise<void> {
+    this.#trees.delete(lease.leaseId);
+    this.#expiry.countFinished();
+    this.memory.refresh();
+    if (this.#trees.size === 0) await this.#watchdog?.dismiss();
+  }
+
+  async #open(request: TreeRequest): Promise<Tree> {
+    const { state, settings } = this;
+    const { wrapper, reaper, identity } = this.#prepared;
+    const cannotWrite = (error: unknown): never => {
+      throw unwritable(state.path, error);
+    };
+    await this.#renewInstanceId().catch(cannotWrite);
+    await wrapper.restore();
+    await reaper?.restore();
+
+    const command = wrapCommand(wrapper.command, request, settings);
+    const lease: AcpxProcessLease = {
+      leaseId: randomUUID(),
+      gatewayInstanceId: this.observer.gatewayInstanceId,
+      sessionKey: request.key,
+      wrapperRoot: state.wrapperRoot,
+      wrapperPath: wrapper.path,
+      rootPid: 0,
+      commandHash: hashCommand(command),
+      startedAt: Date.now(),
+      state: "open",
+      ...identity,
+      controllerId: this.#id,
+      ...(request.role && { role: request.role }),
+      keep: settings.keep,
+    };
+    const env = wrapEnvironment(request, lease, settings);
+    const tree = new Tree(this, lease, request, {
+      command,
+      env,
+      cwd: request.cwd,
+      hasInput: !request.role,
+    });
+    await state.leases.save(lease).catch(cannotWrite);
+    this.#trees.set(lease.leaseId, tree);
+    this.memory.refresh();
+    return tree;
+  }
+
+  /** The state directory can be deleted under a live host, and another may then name it anew. */
+  async #renewInstanceId(): Promise<void> {
+    const { state, observer } = this;
+    const current = observer.gatewayInstanceId;
+    observer.gatewayInstanceId = await claimInstanceId(state, () => Promise.resolve(current));
+  }
+
+  /** Tries again where a clean-up could not finish a lease. */
+  async #retry(): Promise<CleanupReport> {
+    const stuck = [...this.#trees.values()].filter(({ ending }) => ending);
+    return { trees: await Promise.all(stuck.map((tree) => tree.stop())) };
+  }
+}

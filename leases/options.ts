@@ -1,0 +1,65 @@
+import { closest } from "fastest-levenshtein";
+import { z } from "zod";
+import { DEFAULT_GRACE_MS } from "../wrapper/protocol.ts";
+import type { Emit } from "./events.ts";
+
+export const DEFAULT_EOF_GRACE_MS = 1500;
+export const DEFAULT_OOM_SCORE_ADJ = 500;
+const WEEK_MS = 7 * 24 * 60 * 60 * 1000;
+const MIB = 1024 * 1024;
+
+export const text = z.string().min(1);
+export const delay = z.int32().min(0);
+
+export function callback<T>(): z.ZodCustom<T, T> {
+  return z.custom<T>((value) => typeof value === "function", "Expected a function");
+}
+
+export const supervisorOptions = z.object({
+  /** Holds the leases. */
+  stateDir: text,
+  /** Time between SIGTERM and SIGKILL. Default 1000. */
+  graceMs: delay.default(DEFAULT_GRACE_MS),
+  /** How long a command may take to finish by itself after its stdin ends. Default 1500. */
+  eofGraceMs: delay.default(DEFAULT_EOF_GRACE_MS),
+  /** Executables whose daemons are spared, as well as tmux, screen and zellij. */
+  keep: z.array(text).default([]),
+  /** How long a finished or unverifiable lease is kept. Default 7 days. */
+  retentionMs: z.int().min(0).default(WEEK_MS),
+  /** Default 1000. */
+  maxFinishedLeases: z.int().min(0).default(1000),
+  /** A tree that uses more memory than this is stopped. Off by default. */
+  maxMemoryBytes: z.int().min(MIB, `Expected bytes, at least ${MIB}, or no limit`).optional(),
+  /** From 0 to 1000: how much Linux prefers to kill a tree when memory runs out. Default 500. */
+  oomScoreAdj: z.int().min(0).max(1000).optional(),
+  /** A wrapper executable to use in place of this package's own. */
+  wrapperPath: text.optional(),
+  /** Told of each decision, and why it was taken. */
+  onEvent: callback<Emit>().optional(),
+});
+
+export type SupervisorOptions = z.input<typeof supervisorOptions>;
+export type LeaseSettings = z.output<typeof supervisorOptions>;
+
+export function parseInput<T>(schema: z.ZodType<T>, input: unknown, what: string): T {
+  const result = schema.safeParse(input);
+  if (result.success) return result.data;
+  throw new TypeError(
+    `acpx-lifecycle was given invalid ${what}:\n${z.prettifyError(result.error)}`,
+  );
+}
+
+/** Only a warning, since a program that passes more than is asked for has to keep working. */
+export function warnOfUnknownOptions(options: object, known: string[], emit: Emit): void {
+  const byLowerCase = new Map(known.map((name) => [name.toLowerCase(), name]));
+  for (const name of Object.keys(options).filter((key) => !known.includes(key))) {
+    const nearest = byLowerCase.get(closest(name.toLowerCase(), [...byLowerCase.keys()])) ?? "";
+    warn(`"${name}" is not an option, and is ignored. The nearest one is "${nearest}".`, emit);
+  }
+}
+
+/** For a host that listens to events, and for one that does not. */
+export function warn(reason: string, emit: Emit): void {
+  emit({ type: "problem", reason });
+  process.emitWarning(`acpx-lifecycle: ${reason}`);
+}

@@ -1,0 +1,82 @@
+import { isMainThread } from "node:worker_threads";
+import { loadPlatform } from "../platform/index.ts";
+import type { Platform } from "../platform/types.ts";
+import type { Emit } from "./events.ts";
+import { warn, type LeaseSettings } from "./options.ts";
+import {
+  installReaper,
+  installWrapper,
+  type Installed,
+  type InstalledWrapper,
+} from "./start/install.ts";
+import { unwritable } from "./store/files.ts";
+import { claimInstanceId, type InheritId } from "./store/instance-id.ts";
+import type { AcpxProcessLease } from "./store/lease.ts";
+import type { StateDir } from "./store/state-dir.ts";
+
+export type Preparation = {
+  state: StateDir;
+  settings: LeaseSettings;
+  platform: Platform;
+  gatewayInstanceId: string;
+  /** Who this host is, as each of its leases says. */
+  identity: Pick<AcpxProcessLease, "realm" | "host" | "hostThread">;
+  wrapper: InstalledWrapper;
+  reaper?: Installed;
+};
+
+/** What holds a host's trees. */
+export type Containment = {
+  backEnd: Platform["name"];
+  /** Set when a stronger back end could not be used. */
+  fallbackReason?: string;
+  wrapperPath: string;
+  /** Set when the wrapper runs on the host's Node. */
+  whyNoBinary?: string;
+};
+
+/** Makes a state directory ready for leases, and finds out who this host is. */
+export async function prepareHost(
+  state: StateDir,
+  settings: LeaseSettings,
+  inheritId?: InheritId,
+): Promise<Preparation> {
+  const platform = await loadPlatform();
+  warnOfUnmetLimits(platform, settings, state.emit);
+  const [self, realm] = await Promise.all([platform.find(process.pid), platform.realm()]);
+  if (!self) throw new Error("This process cannot see itself in the process table.");
+  const hostThread = isMainThread ? undefined : platform.thisThread?.();
+  const identity = {
+    realm,
+    host: { pid: self.pid, birth: self.birth },
+    ...(hostThread && { hostThread }),
+  };
+
+  const gatewayInstanceId = await claimInstanceId(state, inheritId).catch((error: unknown) => {
+    throw unwritable(state.path, error);
+  });
+  const wrapper = await installWrapper(state.wrapperRoot, settings.wrapperPath);
+  // A Job ends with its wrapper, so on Windows no tree is left for a watchdog to find.
+  const reaper =
+    platform.name === "windows" ? undefined : await installReaper(state.wrapperRoot, wrapper);
+  return { state, settings, platform, gatewayInstanceId, identity, wrapper, reaper };
+}
+
+export function containmentOf({ platform, wrapper }: Preparation): Containment {
+  const { name: backEnd, fallbackReason } = platform;
+  return { backEnd, fallbackReason, wrapperPath: wrapper.path, whyNoBinary: wrapper.whyNoBinary };
+}
+
+export function warnOfUnmetLimits(
+  { name, abilities }: Platform,
+  { oomScoreAdj, maxMemoryBytes }: Partial<LeaseSettings>,
+  emit: Emit,
+): void {
+  if (oomScoreAdj !== undefined && !abilities.oomScore) {
+    warn(`oomScoreAdj has no effect with the ${name} back end. Leave it out.`, emit);
+  }
+  if (maxMemoryBytes !== undefined && !abilities.splitsSharedMemory) {
+    const limit = "counts memory that processes share once for each of them";
+    warn(`maxMemoryBytes ${limit} with the ${name} back end. Allow for that.`, emit);
+  }
+}

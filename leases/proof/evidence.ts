@@ -1,0 +1,70 @@
+import { variableOf, type ProcessTable } from "../../platform/table.ts";
+import type { LiveProcess, ProcessIdentity, Realm } from "../../platform/types.ts";
+import { LEASE_VARIABLE } from "../../wrapper/protocol.ts";
+import type { AcpxProcessLease } from "../store/lease.ts";
+
+/** All that a verdict may rest on. */
+export type Evidence = {
+  gatewayInstanceId: string;
+  wrapperRoot: string;
+  realm: Realm;
+  table: ProcessTable;
+  /** Every unfinished lease in the state directory. */
+  leases: readonly AcpxProcessLease[];
+  /** The ids of those among them whose `hostThread` has ended. */
+  endedThreads: ReadonlySet<string>;
+};
+
+/** Where the search for a tree's members starts. */
+export type TreeQuery = {
+  /** A verified root, if it is still running. */
+  root?: LiveProcess;
+  proven: readonly ProcessIdentity[];
+  leaseId?: string;
+  gatewayInstanceId: string;
+  bornSince: string;
+  adapterPid?: number;
+  processGroupId?: number;
+  keep?: readonly string[];
+};
+
+export type Spared = { process: LiveProcess; reason: string };
+
+export type Verdict = {
+  answer: "ours" | "gone" | "unknown";
+  reason: string;
+  /** What may be signalled, children first. Empty unless the answer is `ours`. */
+  members: LiveProcess[];
+  spared: Spared[];
+};
+
+export function unknown(reason: string): Verdict {
+  return { answer: "unknown", reason, members: [], spared: [] };
+}
+
+/** Only its own host cleans up a tree while that host lives. */
+export const HOSTED: Verdict = unknown("its host is alive");
+
+export function gone(reason: string): Verdict {
+  return { answer: "gone", reason, members: [], spared: [] };
+}
+
+/** Whether the pids in a lease mean anything here. */
+export function placeOf(
+  { realm }: AcpxProcessLease,
+  here: Realm,
+): "here" | "earlier boot" | "elsewhere" {
+  if (!realm) return "here";
+  if (realm.boot === here.boot) return realm.namespace === here.namespace ? "here" : "elsewhere";
+  return realm.machine === here.machine ? "earlier boot" : "elsewhere";
+}
+
+/** The lease that a process's environment names. */
+export function leaseIdOf(entry: LiveProcess): string | undefined {
+  return variableOf(entry, LEASE_VARIABLE);
+}
+
+/** No process of a lease is older than this. */
+export function earliestBirth(lease: AcpxProcessLease): string {
+  return lease.rootBirth ?? lease.host?.birth ?? "0";
+}

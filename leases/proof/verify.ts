@@ -1,0 +1,93 @@
+import { isAbsolute, relative, sep } from "node:path";
+import type { LiveProcess, ProcessIdentity } from "../../platform/types.ts";
+import { hashCommand, type AcpxProcessLease } from "../store/lease.ts";
+import { earliestBirth, gone, placeOf, unknown, type Evidence, type Verdict } from "./evidence.ts";
+import { hasEnvironmentOf, traceTree } from "./trace.ts";
+
+/**
+ * Whether a lease's processes are ours to stop. A pure function of the evidence.
+ * `proven` are the members from an earlier verdict, whose proof holds for as long as they live.
+ */
+export function verifyLease(
+  lease: AcpxProcessLease,
+  evidence: Evidence,
+  proven: readonly ProcessIdentity[] = [],
+): Verdict {
+  if (lease.gatewayInstanceId !== evidence.gatewayInstanceId) {
+    return unknown("it is another Gateway's lease");
+  }
+  if (lease.wrapperRoot !== evidence.wrapperRoot) {
+    return unknown("it was issued in another state directory");
+  }
+  if (!isInside(lease.wrapperRoot, lease.wrapperPath)) {
+    return unknown("its wrapper path is outside the wrapper root");
+  }
+  const place = placeOf(lease, evidence.realm);
+  if (place === "elsewhere") {
+    return unknown("it is from another machine, pid namespace or back end");
+  }
+  if (place === "earlier boot") return gone("the machine has restarted since");
+
+  const root = findRoot(lease, evidence);
+  const doubt = root
+    ? whyRootIsUnverified(lease, root, evidence)
+    : whyAbsenceIsUnverified(lease, evidence);
+  if (doubt) return unknown(doubt);
+  return traceTree({ ...lease, root, proven, bornSince: earliestBirth(lease) }, evidence);
+}
+
+/** A lease whose host is alive is that host's to clean up. */
+export function hostIsAlive(lease: AcpxProcessLease, evidence: Evidence): boolean {
+  if (!lease.host || placeOf(lease, evidence.realm) !== "here") return false;
+  if (evidence.table.find(lease.host)) return !evidence.endedThreads.has(lease.leaseId);
+  // `/proc` can hide a host, but the root of a dead one would have had a new parent by now.
+  // Windows, which has no groups, gives it none.
+  const root = findRoot(lease, evidence);
+  const isHidden = root?.parentPid === lease.host.pid && !evidence.table.at(lease.host.pid);
+  return isHidden && root.groupId !== undefined;
+}
+
+function isInside(folder: string, path: string): boolean {
+  const route = relative(folder, path);
+  return route !== "" && !isAbsolute(route) && route.split(sep)[0] !== "..";
+}
+
+function findRoot(
+  { rootPid, rootBirth }: AcpxProcessLease,
+  { table }: Evidence,
+): LiveProcess | undefined {
+  const root = rootBirth === undefined ? undefined : table.find({ pid: rootPid, birth: rootBirth });
+  return root?.exiting ? undefined : root;
+}
+
+function whyRootIsUnverified(
+  lease: AcpxProcessLease,
+  root: LiveProcess,
+  { table }: Evidence,
+): string | undefined {
+  if (!runsWrapper(root, lease)) return "its root does not run its wrapper";
+  if (root.details?.environment && !hasEnvironmentOf(root, lease)) {
+    return "its root's environment does not name it";
+  }
+  const adapter = table.childrenOf(root).find(({ pid }) => pid === lease.adapterPid);
+  if (adapter && adapter.groupId !== lease.processGroupId) return "its adapter is in another group";
+  return undefined;
+}
+
+/** The root is not gone if the lease has only its pid or its birth wrong. */
+function whyAbsenceIsUnverified(lease: AcpxProcessLease, { table }: Evidence): string | undefined {
+  const isLookalike = (entry: LiveProcess): boolean =>
+    (entry.pid === lease.rootPid) !== (entry.birth === lease.rootBirth) &&
+    runsWrapper(entry, lease) &&
+    hasEnvironmentOf(entry, lease);
+  return table.all.some(isLookalike) ? "its wrapper is running, but not as its root" : undefined;
+}
+
+function runsWrapper({ details }: LiveProcess, lease: AcpxProcessLease): boolean {
+  if (details?.executable === lease.wrapperPath) return true;
+  // On the host's Node, or seen through `ps`, the wrapper shows only in the command.
+  const argv = details?.argv ?? [];
+  if (!argv.join(" ").includes(lease.wrapperPath)) return false;
+  // An emulator, such as Rosetta or QEMU, puts itself first, and may repeat the program's path.
+  return [0, 1, 2].some((skipped) => hashCommand(argv.slice(skipped)) === lease.commandHash);
+}

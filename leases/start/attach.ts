@@ -1,0 +1,56 @@
+import type { ProcessSystem } from "../../platform/types.ts";
+import type { HostedTarget } from "../cleanup/targets.ts";
+import { settlesWithin } from "../timing.ts";
+import { explainExit, StartError } from "./failure.ts";
+import { checkHandshake, takeHandshake } from "./handshake.ts";
+import type { TreeRequest } from "./request.ts";
+import type { WrapperProcess } from "./wrapper-process.ts";
+
+const LONGEST_WAIT_MS = 30_000;
+
+type Adapter = { adapterPid?: number; processGroupId?: number };
+type Attachment = {
+  wrapper: WrapperProcess;
+  request: TreeRequest;
+  hasChannel: boolean;
+  /** The tree is being stopped, so there is no more to wait for. */
+  interrupted: Promise<unknown>;
+};
+
+/** Puts a new wrapper and its command on their lease. Rejects if they must not be used. */
+export async function attach(
+  target: HostedTarget,
+  system: ProcessSystem,
+  attachment: Attachment,
+): Promise<void> {
+  const { wrapper } = attachment;
+  const root = await system.find(wrapper.pid);
+  // Until Node has collected the child, nothing else can have its pid.
+  const rootBirth = wrapper.isRunning ? root?.birth : undefined;
+  await target.amend({ rootPid: wrapper.pid, rootBirth });
+
+  const { adapterPid, processGroupId } = await findAdapter(target, system, attachment);
+  if (adapterPid !== undefined) await target.amend({ adapterPid, processGroupId });
+}
+
+async function findAdapter(
+  { lease }: HostedTarget,
+  system: ProcessSystem,
+  { wrapper, request, hasChannel, interrupted }: Attachment,
+): Promise<Adapter> {
+  if (!request.isService && !hasChannel) return {};
+  const timeoutMs = Math.min(LONGEST_WAIT_MS, request.timeoutMs ?? Infinity);
+  const handshake = request.isService ? takeHandshake(wrapper.stdout) : undefined;
+  const answer = Promise.race([handshake ?? wrapper.commandStarted, wrapper.exited, interrupted]);
+  if (!(await settlesWithin(answer, timeoutMs))) {
+    throw new StartError(`the wrapper gave no handshake in ${timeoutMs} ms`);
+  }
+
+  const line = await answer;
+  if (typeof line === "string") return checkHandshake(line, lease, system);
+  if (wrapper.reports.started && !request.isService) return wrapper.reports.started;
+  // Its output can end a moment before it does.
+  await settlesWithin(Promise.race([wrapper.exited, interrupted]), timeoutMs);
+  if (wrapper.isRunning) throw new StartError("it was stopped while it was starting");
+  throw explainExit(wrapper, request);
+}

@@ -1,0 +1,118 @@
+import { createHash, randomUUID } from "node:crypto";
+import { constants, existsSync, readFileSync, statSync } from "node:fs";
+import { chmod, copyFile, rename, rm } from "node:fs/promises";
+import { createRequire } from "node:module";
+import { basename, dirname, join } from "node:path";
+import { execa } from "execa";
+import { BINARY_FILE, findBinary } from "../../platform/binary.ts";
+import { ADDON_FILE, findAddon } from "../../platform/koffi.ts";
+import type { Command } from "../../platform/types.ts";
+import { CHANNEL_VARIABLE } from "../../wrapper/channel.ts";
+import { WRAPPER_NAME } from "../../wrapper/protocol.ts";
+import { makePrivateFolder, unwritable } from "../store/files.ts";
+
+const PACKAGE = dirname(createRequire(import.meta.url).resolve("acpx-lifecycle/package.json"));
+const BINARY = findBinary(PACKAGE);
+const REAPER = join(PACKAGE, "dist", "leases", "reaper.cjs");
+const TRIAL_TIMEOUT_MS = 30_000;
+
+/** The binary for this platform. There may be none at this path. */
+export const wrapperBinaryPath: string = BINARY?.path ?? join(PACKAGE, "dist", "bin", BINARY_FILE);
+/** The same wrapper as a script, for any platform's Node. */
+export const wrapperScriptPath: string = join(PACKAGE, "dist", "wrapper", `${WRAPPER_NAME}.cjs`);
+
+export type Installed = {
+  path: string;
+  /** Puts back any file that has gone missing. */
+  restore(): Promise<void>;
+};
+
+export type InstalledWrapper = Installed & {
+  /** What comes before the wrapper's arguments. */
+  command: Command;
+  /** False for the first release's wrapper, and for a script of the user's in front of any. */
+  hasChannel: boolean;
+  /** Set when the wrapper runs on the host's Node. */
+  whyNoBinary?: string;
+};
+
+/** Copies the wrapper under the state directory, where no upgrade can pull it from a live tree. */
+export async function installWrapper(root: string, custom?: string): Promise<InstalledWrapper> {
+  const installAs = async (
+    source: string,
+    hash: string,
+    addon?: string,
+  ): Promise<InstalledWrapper> => {
+    const installed = await install(root, join(root, hash.slice(0, 16)), source, addon);
+    return { ...installed, command: [installed.path], hasChannel: true };
+  };
+  const addonBeside = (path: string): string => join(dirname(path), ADDON_FILE);
+
+  if (custom !== undefined) {
+    if (!existsSync(custom)) {
+      throw new Error(`wrapperPath "${custom}" does not exist. Correct it, or leave it out.`);
+    }
+    const bytes = readFileSync(custom);
+    const wrapper = await installAs(custom, hashOf(bytes), addonBeside(custom));
+    return { ...wrapper, hasChannel: bytes.includes(CHANNEL_VARIABLE) };
+  }
+
+  let whyNoBinary = "the package carries no binary for this platform";
+  if (BINARY) {
+    const binary = await installAs(BINARY.path, BINARY.buildHash, addonBeside(BINARY.path));
+    const trial = await execa(binary.path, ["--version"], {
+      reject: false,
+      timeout: TRIAL_TIMEOUT_MS,
+    });
+    if (!trial.failed) return binary;
+    whyNoBinary = `the binary does not run here (${trial.code ?? trial.signal ?? trial.stderr})`;
+  }
+  const hash = hashOf(readFileSync(wrapperScriptPath));
+  const script = await installAs(wrapperScriptPath, hash, findAddon());
+  return { ...script, command: [process.execPath, script.path], whyNoBinary };
+}
+
+/** Inside the wrapper's folder, so that it stays for as long as any lease names that wrapper. */
+export function installReaper(root: string, wrapper: Installed): Promise<Installed> {
+  const name = `reaper-${hashOf(readFileSync(REAPER)).slice(0, 16)}`;
+  return install(root, join(dirname(wrapper.path), name), REAPER, findAddon());
+}
+
+async function install(
+  root: string,
+  folder: string,
+  source: string,
+  addon: string | undefined,
+): Promise<Installed> {
+  const files = [...(addon !== undefined && existsSync(addon) ? [addon] : []), source].map(
+    (from) => ({ from, to: join(folder, basename(from)), size: statSync(from).size }),
+  );
+
+  async function restore(): Promise<void> {
+    for (const { from, to, size } of files) {
+      if (existsSync(to) && statSync(to).size === size) continue;
+      await copyInto(root, from, to).catch((error: unknown) => {
+        throw unwritable(root, error);
+      });
+    }
+  }
+  await restore();
+  return { path: join(folder, basename(source)), restore };
+}
+
+async function copyInto(root: string, from: string, to: string): Promise<void> {
+  await makePrivateFolder(dirname(to));
+  // Beside the builds and named like one, so that expiry finds it if this process dies now.
+  const draft = join(root, `${"0".repeat(16)}.${randomUUID()}`);
+  try {
+    await copyFile(from, draft, constants.COPYFILE_FICLONE);
+    await chmod(draft, 0o700);
+    await rename(draft, to);
+  } finally {
+    await rm(draft, { force: true });
+  }
+}
+
+function hashOf(bytes: Buffer): string {
+  return createHash("sha256").update(bytes).digest("hex");
+}

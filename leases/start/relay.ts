@@ -1,0 +1,57 @@
+import { Readable } from "node:stream";
+import { setImmediate } from "node:timers/promises";
+import { settlesWithin } from "../timing.ts";
+
+const DRAIN_LIMIT_MS = 50;
+
+/**
+ * A command's output, held for a reader who comes late. Node would throw it away once the wrapper
+ * exits, and a kept daemon could hold it open for ever.
+ */
+export class Relay extends Readable {
+  #isDraining = false;
+  readonly #source: Readable;
+  readonly #sourceClosed: Promise<unknown>;
+
+  /** While nobody reads, only the last `unreadLimit` bytes are held, so that no write blocks. */
+  constructor(source: Readable, unreadLimit?: number) {
+    super();
+    this.#source = source;
+    this.#sourceClosed = whenClosed(source).then(() => this.push(null));
+    source.on("data", (chunk: Buffer) => {
+      if (this.push(chunk) || this.#isDraining) return;
+      if (unreadLimit === undefined || this.readableFlowing !== null) source.pause();
+      else if (this.readableLength > unreadLimit) this.read(this.readableLength - unreadLimit);
+    });
+  }
+
+  /** Takes in what is left in the pipe, then ends. For when the command is gone. */
+  async drain(): Promise<void> {
+    this.#isDraining = true;
+    this.#source.resume();
+    await drained(this.#sourceClosed);
+    this.#source.destroy();
+  }
+
+  override _read(): void {
+    this.#source.resume();
+  }
+
+  override _destroy(error: Error | null, done: (error: Error | null) => void): void {
+    this.#source.destroy();
+    done(error);
+  }
+}
+
+/** A pipe that fails has ended too. */
+export function whenClosed(stream: Readable): Promise<unknown> {
+  return new Promise((resolve) => stream.on("error", () => undefined).once("close", resolve));
+}
+
+/** Waits until all that a dead process wrote has been read, though another may hold the pipe. */
+export async function drained(closed?: Promise<unknown>): Promise<void> {
+  if (closed && (await settlesWithin(closed, DRAIN_LIMIT_MS))) return;
+  // Two turns of the event loop hold a whole round of reading, however busy the machine is.
+  await setImmediate();
+  await setImmediate();
+}

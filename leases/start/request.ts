@@ -1,0 +1,69 @@
+import type { Command } from "../../platform/types.ts";
+import { CHANNEL_VARIABLE, type ChannelRequest } from "../../wrapper/channel.ts";
+import {
+  GATEWAY_VARIABLE,
+  KEEP_VARIABLE,
+  LEASE_VARIABLE,
+  wrapperArguments,
+} from "../../wrapper/protocol.ts";
+import { DEFAULT_OOM_SCORE_ADJ, type LeaseSettings } from "../options.ts";
+import type { AcpxProcessLease } from "../store/lease.ts";
+
+/** What to start under a lease. */
+export type TreeRequest = {
+  key: string;
+  command: Command;
+  cwd?: string;
+  env: NodeJS.ProcessEnv;
+  /** Such a command gets no stdin. A terminal's background jobs outlive it, until it is stopped. */
+  role?: AcpxProcessLease["role"];
+  /** The lease whose memory cap it shares. */
+  partOf?: string;
+  /**
+   * Set for a command that speaks JSON-RPC until it is stopped. Its wrapper reports on stdout, and
+   * it has started only once its host has confirmed that.
+   */
+  isService?: boolean;
+  /** How long the wrapper may take to say that the command has started. */
+  timeoutMs?: number;
+};
+
+export function wrapCommand(
+  wrapper: Command,
+  { command, isService = false }: TreeRequest,
+  { graceMs, keep }: LeaseSettings,
+): Command {
+  const settings = { graceMs, keep, parentPid: process.pid, handshake: isService, command };
+  return [...wrapper, ...wrapperArguments(settings)];
+}
+
+export function wrapEnvironment(
+  { env, role }: TreeRequest,
+  { leaseId, gatewayInstanceId }: AcpxProcessLease,
+  { oomScoreAdj = DEFAULT_OOM_SCORE_ADJ }: LeaseSettings,
+): NodeJS.ProcessEnv {
+  const channel: ChannelRequest = {
+    hostPid: process.pid,
+    linger: role === "terminal",
+    oomScoreAdj,
+  };
+  const ours = {
+    [LEASE_VARIABLE]: leaseId,
+    [GATEWAY_VARIABLE]: gatewayInstanceId,
+    [CHANNEL_VARIABLE]: JSON.stringify(channel),
+    // A host that was itself started to be kept must not pass that on to every agent.
+    ...(KEEP_VARIABLE in process.env && { [KEEP_VARIABLE]: undefined }),
+  };
+  // Windows would take a name in another case for the same variable.
+  const theirs = Object.entries(env).filter(([name]) => !Object.hasOwn(ours, name.toUpperCase()));
+  return { ...backEndVariables(), ...Object.fromEntries(theirs), ...ours };
+}
+
+/** A host and the processes that work for it have to choose the same back end. */
+export function backEndVariables(): NodeJS.ProcessEnv {
+  return Object.fromEntries(
+    Object.entries(process.env).filter(
+      ([name]) => name.startsWith("ACPX_LIFECYCLE_") && name !== KEEP_VARIABLE,
+    ),
+  );
+}

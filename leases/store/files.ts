@@ -1,0 +1,143 @@
+import { readdirSync, readFileSync, statSync } from "node:fs";
+import { mkdir, rm } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
+import writeFileAtomic from "write-file-atomic";
+import { z } from "zod";
+import { retryWhileBusy } from "../../platform/busy-file.ts";
+import { errorCode, errorMessage } from "../../platform/errors.ts";
+import { createPacer } from "../../platform/pace.ts";
+import type { Emit } from "../events.ts";
+
+export const FORMAT_VERSION = 1;
+const MAX_BYTES = 65_536;
+export const UNREADABLE = Symbol("unreadable");
+
+const NOT_A_FOLDER = "a file is where a folder should be";
+const NO_DESCRIPTOR = "no file descriptor is free";
+const CAUSES: Record<string, string | undefined> = {
+  ENOSPC: "the disk is full",
+  EDQUOT: "the disk quota is used up",
+  EROFS: "the disk is read-only",
+  ENOTDIR: NOT_A_FOLDER,
+  EEXIST: NOT_A_FOLDER,
+  EMFILE: NO_DESCRIPTOR,
+  ENFILE: NO_DESCRIPTOR,
+};
+
+export type Format<T> = { schema: z.ZodType<T>; maxBytes: number };
+
+/** The format of a file of ours: small, and versioned. */
+export function versioned<T>(schema: z.ZodType<T>): Format<T> {
+  const error = `is not ${FORMAT_VERSION}, so a newer acpx-lifecycle may be needed`;
+  const header = z.looseObject({ version: z.literal(FORMAT_VERSION, { error }) });
+  const body = schema as z.ZodType<T, z.output<typeof header>>;
+  return { schema: header.pipe(body), maxBytes: MAX_BYTES };
+}
+
+/** JSON files in a state directory. One that cannot be used is reported once, and left as it is. */
+export class StateFiles {
+  readonly #reported = new Set<string>();
+  readonly #emit: Emit;
+
+  constructor(emit: Emit) {
+    this.#emit = emit;
+  }
+
+  read<T>(path: string, { schema, maxBytes }: Format<T>): T | undefined | typeof UNREADABLE {
+    try {
+      const stats = statSync(path);
+      if (!stats.isFile()) throw new Error("it is not a regular file");
+      if (stats.size > maxBytes) throw new Error(`it is larger than ${maxBytes} bytes`);
+      return schema.parse(JSON.parse(readFileSync(path, "utf8")));
+    } catch (error) {
+      if (isAbsent(error)) return undefined;
+      // That says nothing about the file.
+      if (causeOf(error) === NO_DESCRIPTOR) throw error;
+      this.reportUnreadable(path, error);
+      return UNREADABLE;
+    }
+  }
+
+  /** Each usable `.json` file in a folder, by its path. `skip` is given the rest of each name. */
+  async readFolder<T>(
+    folder: string,
+    format: Format<T>,
+    skip?: (name: string) => boolean,
+  ): Promise<Map<string, T>> {
+    const pace = createPacer();
+    const found = new Map<string, T>();
+    for (const path of entriesOf(folder).filter((entry) => entry.endsWith(".json"))) {
+      if (skip?.(basename(path, ".json"))) continue;
+      const value = this.read(path, format);
+      if (value !== undefined && value !== UNREADABLE) found.set(path, value);
+      await pace();
+    }
+    return found;
+  }
+
+  async write(path: string, value: object): Promise<void> {
+    const text = serialize(value);
+    await makePrivateFolder(dirname(path));
+    await retryWhileBusy(() => writeFileAtomic(path, text, { mode: 0o600 }));
+  }
+
+  reportUnreadable(path: string, error: unknown): void {
+    if (this.#reported.has(path)) return;
+    this.#reported.add(path);
+    const reason = `${path} is ignored and kept: ${describe(error)}. Repair or remove it.`;
+    this.#emit({ type: "problem", path, reason });
+  }
+}
+
+export function serialize(value: object): string {
+  const text = `${JSON.stringify({ version: FORMAT_VERSION, ...value }, undefined, 2)}\n`;
+  if (Buffer.byteLength(text) <= MAX_BYTES) return text;
+  throw new Error(`a file of more than ${MAX_BYTES} bytes could not be read back`);
+}
+
+export function removeFile(path: string): Promise<void> {
+  return retryWhileBusy(() => rm(path, { force: true }));
+}
+
+export async function makePrivateFolder(path: string): Promise<void> {
+  await mkdir(path, { recursive: true, mode: 0o700 });
+}
+
+/** The paths in a folder that may not exist yet. */
+export function entriesOf(folder: string): string[] {
+  try {
+    return readdirSync(folder).map((name) => join(folder, name));
+  } catch (error) {
+    if (isAbsent(error)) return [];
+    throw error;
+  }
+}
+
+export function unwritable(stateDir: string, cause: unknown): Error {
+  const remedy =
+    causeOf(cause) === NO_DESCRIPTOR
+      ? 'Close some sessions, or raise "ulimit -n".'
+      : "Free some space there or make it a writable folder.";
+  const message = `Cannot write to ${stateDir} (${describeFailure(cause)}). ${remedy}`;
+  return new Error(`${message} No agent was started.`, { cause });
+}
+
+/** A failed system call, in plain words first. */
+export function describeFailure(error: unknown): string {
+  return [causeOf(error), errorMessage(error)].filter(Boolean).join(": ");
+}
+
+function causeOf(error: unknown): string | undefined {
+  return CAUSES[errorCode(error) ?? ""];
+}
+
+function isAbsent(error: unknown): boolean {
+  return errorCode(error) === "ENOENT" || errorCode(error) === "ENOTDIR";
+}
+
+function describe(error: unknown): string {
+  // A syntax error quotes the file, which may hold a conversation.
+  if (error instanceof SyntaxError) return "it is not valid JSON";
+  if (!(error instanceof z.ZodError)) return errorMessage(error);
+  return error.issues.map(({ path, message }) => `${path.join(".")} ${message}`).join("; ");
+}

@@ -1,0 +1,91 @@
+import { createHash } from "node:crypto";
+import { z } from "zod";
+import type { ProcessIdentity, Realm } from "../../platform/types.ts";
+import { endingSchema, type Ending } from "./ending.ts";
+
+export type LeaseState = "open" | "closing" | "closed" | "lost";
+
+export type AcpxProcessLease = {
+  leaseId: string;
+  gatewayInstanceId: string;
+  sessionKey: string;
+  wrapperRoot: string;
+  wrapperPath: string;
+  /** The wrapper, or 0 until it has been spawned. */
+  rootPid: number;
+  /** The adapter's group. The wrapper is outside it. */
+  processGroupId?: number;
+  commandHash: string;
+  startedAt: number;
+  state: LeaseState;
+  realm?: Realm;
+  /** The process that opened the lease. */
+  host?: ProcessIdentity;
+  /** The thread that opened it, where that is a worker, which can end before its process does. */
+  hostThread?: ProcessIdentity;
+  /** The controller or supervisor that opened it. A process can have several. */
+  controllerId?: string;
+  /** Absent for an agent, and for a supervisor's command. */
+  role?: "terminal" | "probe";
+  rootBirth?: string;
+  adapterPid?: number;
+  /** Executables to spare, on top of the default ones. */
+  keep?: string[];
+  endedAt?: number;
+  /** Absent until the lease is finished, and on those that the first release finished. */
+  ending?: Ending;
+  /** The first few processes that were left running on purpose. */
+  spared?: { pid: number; name: string }[];
+};
+
+const birth = z.string().regex(/^\d{1,30}$/);
+const identity = z.object({ pid: z.int32().positive(), birth });
+const signallablePid = z.int32().min(2);
+
+export const leaseSchema = z.object({
+  leaseId: z.string().regex(/^[\w-]+$/),
+  gatewayInstanceId: z.string().min(1),
+  sessionKey: z.string(),
+  wrapperRoot: z.string().min(1),
+  wrapperPath: z.string().min(1),
+  rootPid: z.union([z.literal(0), signallablePid], "is neither 0 nor a pid above 1"),
+  processGroupId: signallablePid.optional(),
+  commandHash: z.string(),
+  startedAt: z.number(),
+  state: z.enum(["open", "closing", "closed", "lost"]),
+  realm: z.object({ machine: z.string(), boot: z.string(), namespace: z.string() }).optional(),
+  host: identity.optional(),
+  hostThread: identity.optional(),
+  controllerId: z.string().optional(),
+  role: z.enum(["terminal", "probe"]).optional(),
+  rootBirth: birth.optional(),
+  adapterPid: signallablePid.optional(),
+  keep: z.array(z.string()).optional(),
+  endedAt: z.number().optional(),
+  ending: endingSchema.optional(),
+  spared: z.array(z.object({ pid: z.int32(), name: z.string() })).optional(),
+}) satisfies z.ZodType<AcpxProcessLease>;
+
+/** What a clean-up has just learnt about a lease's tree. */
+export type Finding = "alive" | "stopped" | "gone";
+
+const NEXT_STATE: Record<LeaseState, Record<Finding, LeaseState>> = {
+  open: { alive: "closing", stopped: "closed", gone: "lost" },
+  closing: { alive: "closing", stopped: "closed", gone: "lost" },
+  closed: { alive: "closed", stopped: "closed", gone: "closed" },
+  lost: { alive: "lost", stopped: "lost", gone: "lost" },
+};
+
+export function advance(lease: AcpxProcessLease, finding: Finding): AcpxProcessLease {
+  const next = { ...lease, state: NEXT_STATE[lease.state][finding] };
+  return isFinished(next) ? { endedAt: Date.now(), ...next } : next;
+}
+
+export function isFinished({ state }: AcpxProcessLease): boolean {
+  return state === "closed" || state === "lost";
+}
+
+/** Over the words as `ps` shows them, so no quoting is involved. */
+export function hashCommand(argv: readonly string[]): string {
+  return createHash("sha256").update(argv.join(" ")).digest("hex");
+}

@@ -1,0 +1,86 @@
+import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import writeFileAtomic from "write-file-atomic";
+import { z } from "zod";
+import { errorCode } from "../../platform/errors.ts";
+import { endingSchema, type Intent } from "./ending.ts";
+import { serialize, UNREADABLE, versioned, type Format, type StateFiles } from "./files.ts";
+
+export type Activity = { busy: boolean; idleSince?: number };
+
+type Contents = {
+  /** An operator's request. It stays with the lease, for a host that is slow to notice. */
+  stop: Intent;
+  activity: Activity;
+  /** The last of what the command wrote there before an unexpected ending. */
+  stderr: { text: string };
+};
+type Kind = keyof Contents | "asked";
+
+const FORMATS: { [K in keyof Contents]: Format<Contents[K]> } = {
+  stop: versioned(endingSchema),
+  activity: versioned(z.object({ busy: z.boolean(), idleSince: z.number().optional() })),
+  stderr: versioned(z.object({ text: z.string() })),
+};
+
+/** What goes with a lease but is not in it, because it is private, or others write it. */
+export class Notes {
+  readonly folder: string;
+  readonly #files: StateFiles;
+
+  constructor(folder: string, files: StateFiles) {
+    this.folder = folder;
+    this.#files = files;
+  }
+
+  /** A note only ever explains, so one that cannot be read counts as absent. */
+  read<K extends keyof Contents>(leaseId: string, kind: K): Contents[K] | undefined {
+    try {
+      const note = this.#files.read(this.#pathOf(leaseId, kind), FORMATS[kind]);
+      return note === UNREADABLE ? undefined : note;
+    } catch {
+      return undefined;
+    }
+  }
+
+  /** False if it could not be written, which must never keep a tree alive. */
+  write<K extends keyof Contents>(leaseId: string, kind: K, note: Contents[K]): boolean {
+    const options = { mode: 0o600, fsync: false };
+    return !this.#attempt(() => {
+      writeFileAtomic.sync(this.#pathOf(leaseId, kind), serialize(note), options);
+    });
+  }
+
+  /** True for only one of the processes that clean up a tree at once: the one to send SIGTERM. */
+  claimAsking(leaseId: string): boolean {
+    const path = this.#pathOf(leaseId, "asked");
+    const error = this.#attempt(() =>
+      writeFileSync(path, serialize({}), { mode: 0o600, flag: "wx" }),
+    );
+    return errorCode(error) !== "EEXIST" || !existsSync(path);
+  }
+
+  has(leaseId: string, kind: Kind): boolean {
+    return existsSync(this.#pathOf(leaseId, kind));
+  }
+
+  remove(leaseId: string, ...kinds: Kind[]): void {
+    for (const kind of kinds.filter((each) => this.has(leaseId, each))) {
+      this.#attempt(() => rmSync(this.#pathOf(leaseId, kind), { force: true }));
+    }
+  }
+
+  /** Returns what went wrong, if anything did. */
+  #attempt(change: () => void): unknown {
+    try {
+      mkdirSync(this.folder, { recursive: true, mode: 0o700 });
+      change();
+    } catch (error) {
+      return error;
+    }
+  }
+
+  #pathOf(leaseId: string, kind: Kind): string {
+    return join(this.folder, `${leaseId}.${kind}`);
+  }
+}

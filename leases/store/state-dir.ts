@@ -1,0 +1,43 @@
+import { existsSync, realpathSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { createEmitter, type Emit } from "../events.ts";
+import { makePrivateFolder, StateFiles, unwritable } from "./files.ts";
+import { LeaseStore } from "./lease-store.ts";
+import { Notes } from "./notes.ts";
+
+/** One state directory, opened without writing to it. */
+export type StateDir = {
+  /** With links resolved, since that is how the OS names a running executable. */
+  path: string;
+  wrapperRoot: string;
+  files: StateFiles;
+  leases: LeaseStore;
+  notes: Notes;
+  emit: Emit;
+};
+
+export function openStateDir(stateDir: string, onEvent?: Emit): StateDir {
+  const path = canonical(stateDir);
+  const emit = createEmitter(onEvent);
+  const files = new StateFiles(emit);
+  return {
+    path,
+    wrapperRoot: join(path, "wrappers"),
+    files,
+    leases: new LeaseStore(join(path, "leases"), files),
+    notes: new Notes(join(path, "notes"), files),
+    emit,
+  };
+}
+
+/** Makes the directory first, since only a path that exists can have its links resolved. */
+export async function createStateDir(stateDir: string, onEvent?: Emit): Promise<StateDir> {
+  await makePrivateFolder(stateDir).catch((error: unknown) => {
+    throw unwritable(stateDir, error);
+  });
+  return openStateDir(stateDir, onEvent);
+}
+
+export function canonical(path: string): string {
+  return existsSync(path) ? realpathSync(path) : resolve(path);
+}

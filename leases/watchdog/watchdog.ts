@@ -1,0 +1,82 @@
+import { spawn, type ChildProcess } from "node:child_process";
+import { once } from "node:events";
+import { Socket } from "node:net";
+import type { Emit } from "../events.ts";
+import { backEndVariables } from "../start/request.ts";
+import { describeFailure } from "../store/files.ts";
+import { settlesWithin } from "../timing.ts";
+import { ORDERS_VARIABLE, type Orders } from "./orders.ts";
+
+/**
+ * A line dismisses it. The end of its input means that the controller is gone. The paths come in
+ * variables, so whoever kills every process with "node" in its command does not hit this one.
+ */
+const SCRIPT = 'trap "" HUP INT TERM; read -r _ || exec "$RUNTIME" "$REAPER"';
+/** One that dies younger than this is replaced only after a pause. */
+const RESTART_PAUSE_MS = 1000;
+const EXIT_LIMIT_MS = 1000;
+
+/** A shell that waits on a pipe, and starts a reap if its controller dies with a lease unfinished. */
+export class Watchdog {
+  #shell: ChildProcess | undefined;
+  #restart: NodeJS.Timeout | undefined;
+  readonly #env: NodeJS.ProcessEnv;
+  readonly #emit: Emit;
+
+  constructor(reaperPath: string, orders: Orders, emit: Emit) {
+    this.#emit = emit;
+    this.#env = {
+      ...backEndVariables(),
+      PATH: "/usr/bin:/bin",
+      RUNTIME: process.execPath,
+      REAPER: reaperPath,
+      [ORDERS_VARIABLE]: JSON.stringify(orders),
+    };
+  }
+
+  /** Never fails: without a watchdog, the wrappers still watch their host. */
+  post(): void {
+    if (this.#shell) return;
+    clearTimeout(this.#restart);
+    try {
+      this.#shell = this.#spawn();
+    } catch (error) {
+      this.#report(error);
+    }
+  }
+
+  async dismiss(): Promise<void> {
+    const shell = this.#shell;
+    this.#shell = undefined;
+    clearTimeout(this.#restart);
+    if (!shell) return;
+    shell.stdin?.end("\n");
+    await settlesWithin(once(shell, "exit"), EXIT_LIMIT_MS);
+  }
+
+  #spawn(): ChildProcess | undefined {
+    const shell = spawn("/bin/sh", ["-c", SCRIPT, "acpx-watchdog"], {
+      cwd: "/",
+      env: this.#env,
+      stdio: ["pipe", "ignore", "ignore"],
+      detached: true,
+    }).on("error", (error) => this.#report(error));
+    if (shell.pid === undefined) return undefined;
+
+    const earliestRestart = performance.now() + RESTART_PAUSE_MS;
+    shell.once("exit", () => {
+      if (this.#shell !== shell) return;
+      this.#shell = undefined;
+      const pauseMs = Math.max(0, earliestRestart - performance.now());
+      this.#restart = setTimeout(() => this.post(), pauseMs).unref();
+    });
+    if (shell.stdin instanceof Socket) shell.stdin.on("error", () => undefined).unref();
+    shell.unref();
+    return shell;
+  }
+
+  #report(error: unknown): void {
+    const risk = "a tree whose wrapper is killed with this host runs until the next reap";
+    this.#emit({ type: "problem", reason: `no watchdog (${describeFailure(error)}), so ${risk}` });
+  }
+}
