@@ -41,7 +41,7 @@ describe("cancel keeps the pid and the lease, and signals nothing", UNIX, () => 
 });
 
 describe("close", UNIX, () => {
-  test("lets the adapter save for 500 ms after its input ends, and sends no signal", async (t) => {
+  test("lets the adapter save for 900 ms after its input ends, and sends no signal", async (t) => {
     const { scene, controller, handle } = await open(t, ["--slow-save"], { eofGraceMs: 600_000 });
     const { trees } = await controller.closeSession({ handle });
 

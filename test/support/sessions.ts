@@ -25,4 +25,8 @@ export async function say(runtime, handle, text) {
 /** The prompt that makes the fixture agent start a command. */
 export const runPrompt = (command) => `run ${JSON.stringify(command)}`;
 
+/** The prompt that makes it start one in a terminal of its client's. */
+export const terminalPrompt = ([command, ...args]) =>
+  `terminal ${JSON.stringify({ command, args })}`;
+
 export const statesOf = (leases) => leases.map(({ state }) => state);
