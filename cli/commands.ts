@@ -5,6 +5,7 @@ import { EXIT } from "./exit.ts";
 import { ps } from "./ps.ts";
 import { reap } from "./reap.ts";
 import { run, type RunOptions } from "./run.ts";
+import { stop } from "./stop.ts";
 
 const { version } = createRequire(import.meta.url)("acpx-lifecycle/package.json") as {
   version: string;
@@ -49,6 +50,12 @@ command("run", "open a session, run one turn, show its tree, and close it")
 command("ps", "show sessions, owners, leases and their live trees")
   .option("--all", "show closed sessions too")
   .action(exitWith(ps));
+
+command("stop", "end the processes of sessions; their conversations can go on")
+  .argument("<session-or-lease...>", "a session's key, or the start of a lease's id")
+  .option("--reason <text>", "why, for the history and for the turn that fails")
+  .option("--dry-run", "only say what would be done")
+  .action(exitWith(stop));
 
 command("reap", "stop the trees whose host is dead")
   .option("--dry-run", "only say what would be done")

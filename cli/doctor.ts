@@ -8,7 +8,7 @@ import { execaNode } from "execa";
 import type { Containment } from "../controller/index.ts";
 import { findRunning } from "../controller/self-test.ts";
 import { EXIT } from "./exit.ts";
-import { inert, paint, print, printJson } from "./print.ts";
+import { escapeControls, paint, print, printJson } from "./print.ts";
 import { findStateDir, type CommonOptions } from "./state-dir.ts";
 
 type Check = { ok: boolean; finding: string; remedy?: string };
@@ -105,5 +105,5 @@ function checkDrill(ending: string, survivors: number[], { backEnd }: Containmen
 
 function drawCheck({ ok, finding, remedy }: Check): string[] {
   const label = ok ? paint("green", "ok ") : paint("yellow", "gap");
-  return [`${label}  ${inert(finding)}`, ...(remedy ? [`     ${remedy}`] : [])];
+  return [`${label}  ${escapeControls(finding)}`, ...(remedy ? [`     ${remedy}`] : [])];
 }

@@ -1,5 +1,5 @@
 import type { ProcessStatus, ProcessSummary, TreeReport } from "../controller/index.ts";
-import { inert, paint } from "./print.ts";
+import { escapeControls, paint } from "./print.ts";
 
 const UNITS = [
   ["d", 86_400],
@@ -36,7 +36,7 @@ export function drawReport({ stopped, spared, survivors }: TreeReport, dryRun = 
 }
 
 export function drawLeaseId(leaseId: string | undefined): string {
-  return leaseId === undefined ? "no lease" : `lease ${inert(leaseId.slice(0, 8))}`;
+  return leaseId === undefined ? "no lease" : `lease ${escapeControls(leaseId.slice(0, 8))}`;
 }
 
 function describe(entry: ProcessStatus): string {
@@ -49,5 +49,5 @@ function describe(entry: ProcessStatus): string {
 }
 
 function nameOf({ name, pid }: ProcessSummary): string {
-  return `${inert(name)} (${pid})`;
+  return `${escapeControls(name)} (${pid})`;
 }

@@ -8,7 +8,7 @@ const ACTIVE = /[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu;
 process.stdout.on("error", () => undefined);
 
 /** Text from another process, made unable to move the cursor or fake a line. */
-export function inert(text: string, allowed = ""): string {
+export function escapeControls(text: string, allowed = ""): string {
   return text.replace(ACTIVE, (character) =>
     allowed.includes(character)
       ? character
@@ -26,11 +26,11 @@ export function print(...lines: string[]): void {
 }
 
 export function printJson(value: object): void {
-  print(inert(JSON.stringify({ version: 1, ...value }, undefined, 2), "\n"));
+  print(escapeControls(JSON.stringify({ version: 1, ...value }, undefined, 2), "\n"));
 }
 
 export function warn(message: string): void {
-  process.stderr.write(`acpx-lifecycle: ${inert(message, "\n\t")}\n`);
+  process.stderr.write(`acpx-lifecycle: ${escapeControls(message, "\n\t")}\n`);
 }
 
 export function warnOfProblem(event: LifecycleEvent): void {

@@ -1,7 +1,7 @@
 import { inspectState, type AcpSessionRow, type TreeStatus } from "../controller/index.ts";
 import { drawLeaseId, drawTree } from "./draw.ts";
 import { EXIT } from "./exit.ts";
-import { inert, paint, print, printJson, warnOfProblem } from "./print.ts";
+import { escapeControls, paint, print, printJson, warnOfProblem } from "./print.ts";
 import { findExistingStateDir, type CommonOptions } from "./state-dir.ts";
 
 const LABELS: Record<TreeStatus["status"], string> = {
@@ -39,13 +39,13 @@ export async function ps(options: CommonOptions & { all?: boolean }): Promise<nu
 function drawSession(key: string | undefined, row: AcpSessionRow | undefined): string {
   const owner = row?.ownerSessionKey === key ? undefined : row?.ownerSessionKey;
   const facts = [row?.agentId && `agent ${row.agentId}`, owner && `owner ${owner}`].filter(Boolean);
-  return `${paint("bold", inert(key ?? "(unknown session)"))}  ${inert(facts.join(", "))}`.trimEnd();
+  return `${paint("bold", escapeControls(key ?? "(unknown session)"))}  ${escapeControls(facts.join(", "))}`.trimEnd();
 }
 
 function drawStatus({ status, leaseId, lease, reason, processes }: TreeStatus): string[] {
   const state = lease ? ` (${lease.state})` : "";
   return [
-    `  ${LABELS[status]}  ${drawLeaseId(leaseId)}${state}: ${inert(reason)}`,
+    `  ${LABELS[status]}  ${drawLeaseId(leaseId)}${state}: ${escapeControls(reason)}`,
     ...drawTree(processes),
   ];
 }

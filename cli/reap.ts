@@ -1,7 +1,7 @@
 import { reapState, type TreeReport } from "../controller/index.ts";
 import { drawLeaseId, drawReport } from "./draw.ts";
 import { EXIT } from "./exit.ts";
-import { inert, paint, print, printJson, warnOfProblem } from "./print.ts";
+import { escapeControls, paint, print, printJson, warnOfProblem } from "./print.ts";
 import { findExistingStateDir, type CommonOptions } from "./state-dir.ts";
 
 const HEADLINES: Record<TreeReport["outcome"], string> = {
@@ -32,5 +32,5 @@ function drawHeadline({
   outcome,
   reason,
 }: TreeReport): string {
-  return `${paint("bold", inert(sessionKey))}  ${drawLeaseId(leaseId)}, ${HEADLINES[outcome]}: ${inert(reason)}`;
+  return `${paint("bold", escapeControls(sessionKey))}  ${drawLeaseId(leaseId)}, ${HEADLINES[outcome]}: ${escapeControls(reason)}`;
 }

@@ -3,9 +3,10 @@ import { fileURLToPath } from "node:url";
 import { sendMessage } from "../controller/acpx/conversation.ts";
 import { createGuestController } from "../controller/controller.ts";
 import { inspectState, type AcpSessionRow } from "../controller/index.ts";
+import { assertOwnState } from "../controller/operator.ts";
 import { drawLeaseId, drawReport, drawTree } from "./draw.ts";
 import { EXIT, UsageError } from "./exit.ts";
-import { inert, paint, print, printJson, warn, warnOfProblem } from "./print.ts";
+import { escapeControls, paint, print, printJson, warn, warnOfProblem } from "./print.ts";
 import { findStateDir, type CommonOptions } from "./state-dir.ts";
 
 export type RunOptions = CommonOptions & { agent?: string; session?: string; prompt: string };
@@ -25,6 +26,7 @@ export async function run(adapter: string[], options: RunOptions): Promise<numbe
   const agents = { example: EXAMPLE_AGENT, ...(adapter.length > 0 && { adapter }) };
   const say = options.json ? () => undefined : print;
 
+  assertOwnState({ stateDir });
   const controller = await createGuestController({ stateDir, agents, onEvent: warnOfProblem });
   const interrupts = listenForInterrupts();
   try {
@@ -41,10 +43,10 @@ export async function run(adapter: string[], options: RunOptions): Promise<numbe
     const handle = await Promise.race([opening, interrupts.first]);
     if (!handle) return EXIT.interrupted;
 
-    say(`${paint("bold", inert(sessionKey))}  agent ${inert(agent)}`, "");
+    say(`${paint("bold", escapeControls(sessionKey))}  agent ${escapeControls(agent)}`, "");
     void interrupts.first.then(() => controller.cancelTurn(handle)).catch(() => undefined);
     const replying = sendMessage(controller.runtime, handle, options.prompt, (text) => {
-      if (!options.json) process.stdout.write(inert(text, "\n\t"));
+      if (!options.json) process.stdout.write(escapeControls(text, "\n\t"));
     });
     const turn = await Promise.race([replying, interrupts.second]);
     if (turn?.result.status === "failed") warn(turn.result.error.message);
@@ -58,7 +60,7 @@ export async function run(adapter: string[], options: RunOptions): Promise<numbe
     const { trees } = await controller.closeSession({ handle });
     for (const tree of trees) {
       const state =
-        tree.outcome === "stopped" ? "closed" : `${tree.outcome}: ${inert(tree.reason)}`;
+        tree.outcome === "stopped" ? "closed" : `${tree.outcome}: ${escapeControls(tree.reason)}`;
       say(`${drawLeaseId(tree.leaseId)} is ${state}`, ...drawReport(tree));
     }
 

@@ -5,6 +5,7 @@ export {
   wrapperScriptPath,
 } from "../leases/index.ts";
 export { createLifecycleController } from "./controller.ts";
+export { LookupError } from "./lookup.ts";
 export { inspectState, reapState, stopState } from "./operator.ts";
 export { SessionAccessError } from "./sessions/operations.ts";
 export { SessionOwnerError } from "./sessions/owner.ts";

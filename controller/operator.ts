@@ -1,4 +1,6 @@
 /** For working on a state directory from outside, with or without a host running on it. */
+import { statSync } from "node:fs";
+import { join } from "node:path";
 import { combineReports, type CleanupReport } from "../leases/cleanup/cleanup.ts";
 import { reap, type ReapOptions } from "../leases/cleanup/reap.ts";
 import { stopLeases } from "../leases/cleanup/stop.ts";
@@ -7,9 +9,11 @@ import { inspect, type TreeStatus } from "../leases/inspect.ts";
 import { observeState, type Observer } from "../leases/proof/observer.ts";
 import { intentOf } from "../leases/store/ending.ts";
 import { peekInstanceId } from "../leases/store/instance-id.ts";
+import { isFinished } from "../leases/store/lease.ts";
 import { openStateDir } from "../leases/store/state-dir.ts";
 import { loadPlatform } from "../platform/index.ts";
 import type { Platform } from "../platform/types.ts";
+import { lookUp } from "./lookup.ts";
 import { readSettings, type LifecycleOptions, type Settings } from "./options.ts";
 import { listRows, type AcpSessionRow } from "./sessions/rows.ts";
 import { addSessionStores, findUnleased, withHostSettings, type SessionState } from "./state.ts";
@@ -18,7 +22,9 @@ export type StateSnapshot = { sessions: AcpSessionRow[]; trees: TreeStatus[] };
 
 export type StopOptions = ReapOptions & {
   /** Whole ids. One that is finished or unknown gets no report. */
-  leaseIds: string[];
+  leaseIds?: string[];
+  /** Session keys, or unique starts of lease ids. If one is neither, nothing is stopped. */
+  targets?: string[];
   reason?: string;
   /** Who is asking. The host's turn fails with this name. */
   stoppedBy?: string;
@@ -36,6 +42,7 @@ export async function inspectState(options: LifecycleOptions): Promise<StateSnap
 
 /** A start-up reap without a controller. It writes only the leases that it finishes or expires. */
 export async function reapState(options: LifecycleOptions & ReapOptions): Promise<CleanupReport> {
+  if (!options.dryRun) assertOwnState(options);
   const scope = await openFromOutside(options);
   const { state, observer } = scope;
   const [leases, unleased] = [await state.leases.unfinished(), await findUnleased(state, observer)];
@@ -44,10 +51,13 @@ export async function reapState(options: LifecycleOptions & ReapOptions): Promis
 
 /** Ends these leases' trees, even a live host's, on the usual proof. Their sessions stay resumable. */
 export async function stopState(options: LifecycleOptions & StopOptions): Promise<CleanupReport> {
+  const { leaseIds = [], targets = [], reason, stoppedBy } = options;
+  if (!options.dryRun) assertOwnState(options);
   const scope = await openFromOutside(options);
-  const { leaseIds, reason, stoppedBy } = options;
-  const leases = (await scope.state.leases.unfinished()).filter(({ leaseId }) =>
-    leaseIds.includes(leaseId),
+  const all = await scope.state.leases.all();
+  const named = new Set(targets.flatMap((name) => lookUp(scope.state, all, name)));
+  const leases = all.filter(
+    (lease) => !isFinished(lease) && (named.has(lease) || leaseIds.includes(lease.leaseId)),
   );
   const intent = { ...intentOf("stopped", reason), ...(stoppedBy && { stoppedBy }) };
   return combineReports(await stopLeases(scope, leases, intent, options));
@@ -65,4 +75,18 @@ export async function openFromOutside(
     settings,
     observer: observeState(await loadPlatform(), state, gatewayInstanceId),
   };
+}
+
+/** Our files are private, so a host could not read those that root wrote for it. */
+export function assertOwnState(options: LifecycleOptions): void {
+  if (process.geteuid?.() !== 0) return;
+  const { stateDir } = readSettings(options);
+  const owner = [join(stateDir, "instance.json"), stateDir]
+    .map((path) => statSync(path, { throwIfNoEntry: false })?.uid)
+    .find((uid) => uid !== undefined);
+  if (!owner) return;
+  throw new Error(
+    `${stateDir} belongs to user ${owner}, who could not read what root writes there. ` +
+      `Nothing was changed. Run this as that user, for example with: sudo -u '#${owner}'`,
+  );
 }
