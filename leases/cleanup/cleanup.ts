@@ -9,7 +9,7 @@ import {
   type SparedProcess,
   type Subject,
 } from "../events.ts";
-import { HOSTED, unknown, type Evidence, type Verdict } from "../proof/evidence.ts";
+import { asSeenHere, HOSTED, unknown, type Evidence, type Verdict } from "../proof/evidence.ts";
 import type { Ending } from "../store/ending.ts";
 import type { AcpxProcessLease } from "../store/lease.ts";
 
@@ -73,7 +73,9 @@ export class Cleanup {
 
   /** The lease's wrapper, if the last verdict has it. */
   get root(): LiveProcess | undefined {
-    const { rootPid, rootBirth } = this.target.lease ?? {};
+    const [{ lease }, { evidence }] = [this.target, this];
+    if (!lease || !evidence || evidence instanceof Error) return undefined;
+    const { rootPid, rootBirth } = asSeenHere(lease, evidence);
     return this.verdict.members.find(({ pid, birth }) => pid === rootPid && birth === rootBirth);
   }
 

@@ -1,3 +1,4 @@
+import { isCoarser, refineBirth } from "../../platform/darwin/births.ts";
 import { variableOf, type ProcessTable } from "../../platform/table.ts";
 import type { LiveProcess, ProcessIdentity, Realm } from "../../platform/types.ts";
 import { LEASE_VARIABLE } from "../../wrapper/protocol.ts";
@@ -57,6 +58,18 @@ export function placeOf(
   if (!realm) return "here";
   if (realm.boot === here.boot) return realm.namespace === here.namespace ? "here" : "elsewhere";
   return realm.machine === here.machine ? "earlier boot" : "elsewhere";
+}
+
+/** A lease with its births in this back end's unit, where they convert. Never to be stored. */
+export function asSeenHere(lease: AcpxProcessLease, { realm, table }: Evidence): AcpxProcessLease {
+  if (!lease.realm || !isCoarser(lease.realm, realm)) return lease;
+  const { host, rootPid, rootBirth } = lease;
+  return {
+    ...lease,
+    realm,
+    host: host && { ...host, birth: refineBirth(host, table) },
+    rootBirth: rootBirth && refineBirth({ pid: rootPid, birth: rootBirth }, table),
+  };
 }
 
 /** The lease that a process's environment names. */

@@ -1,7 +1,14 @@
 import type { LiveProcess } from "../../platform/types.ts";
 import { findKept, WRAPPER_NAME } from "../../wrapper/protocol.ts";
 import type { AcpxProcessLease } from "../store/lease.ts";
-import { leaseIdOf, placeOf, type Evidence, type Spared, type TreeQuery } from "./evidence.ts";
+import {
+  asSeenHere,
+  leaseIdOf,
+  placeOf,
+  type Evidence,
+  type Spared,
+  type TreeQuery,
+} from "./evidence.ts";
 
 /**
  * Inherited evidence can prove too much: an agent can start a daemon that is meant to live, start a
@@ -58,8 +65,11 @@ function otherHosts(query: TreeQuery, members: LiveProcess[], evidence: Evidence
   return members.filter((member) => !isAdapter(member) && isHost(member));
 }
 
-function otherLeases({ leaseId }: TreeQuery, { leases, realm }: Evidence): AcpxProcessLease[] {
-  return leases.filter((lease) => lease.leaseId !== leaseId && placeOf(lease, realm) === "here");
+function otherLeases({ leaseId }: TreeQuery, evidence: Evidence): AcpxProcessLease[] {
+  const { leases, realm } = evidence;
+  return leases
+    .map((lease) => asSeenHere(lease, evidence))
+    .filter((lease) => lease.leaseId !== leaseId && placeOf(lease, realm) === "here");
 }
 
 function isOtherWrapper(entry: LiveProcess, query: TreeQuery): boolean {

@@ -1,7 +1,15 @@
 import { isAbsolute, relative, sep } from "node:path";
 import type { LiveProcess, ProcessIdentity } from "../../platform/types.ts";
 import { hashCommand, type AcpxProcessLease } from "../store/lease.ts";
-import { earliestBirth, gone, placeOf, unknown, type Evidence, type Verdict } from "./evidence.ts";
+import {
+  asSeenHere,
+  earliestBirth,
+  gone,
+  placeOf,
+  unknown,
+  type Evidence,
+  type Verdict,
+} from "./evidence.ts";
 import { hasEnvironmentOf, traceTree } from "./trace.ts";
 
 /**
@@ -9,10 +17,11 @@ import { hasEnvironmentOf, traceTree } from "./trace.ts";
  * `proven` are the members from an earlier verdict, whose proof holds for as long as they live.
  */
 export function verifyLease(
-  lease: AcpxProcessLease,
+  stored: AcpxProcessLease,
   evidence: Evidence,
   proven: readonly ProcessIdentity[] = [],
 ): Verdict {
+  const lease = asSeenHere(stored, evidence);
   if (lease.gatewayInstanceId !== evidence.gatewayInstanceId) {
     return unknown("it is another Gateway's lease");
   }
@@ -37,7 +46,8 @@ export function verifyLease(
 }
 
 /** A lease whose host is alive is that host's to clean up. */
-export function hostIsAlive(lease: AcpxProcessLease, evidence: Evidence): boolean {
+export function hostIsAlive(stored: AcpxProcessLease, evidence: Evidence): boolean {
+  const lease = asSeenHere(stored, evidence);
   if (!lease.host || placeOf(lease, evidence.realm) !== "here") return false;
   if (evidence.table.find(lease.host)) return !evidence.endedThreads.has(lease.leaseId);
   // `/proc` can hide a host, but the root of a dead one would have had a new parent by now.

@@ -4,6 +4,7 @@ import { dirname, join } from "node:path";
 import { execaSync } from "execa";
 import { loadPlatform } from "../../platform/index.ts";
 import { inPackage } from "../support/paths.ts";
+import { runPrompt, session } from "../support/sessions.ts";
 import { until } from "../support/wait.ts";
 
 const standIn = process.env.ACPX_LIFECYCLE_DARWIN_STAND_IN;
@@ -41,12 +42,14 @@ export const stepsCommand = (scene, steps) => [
   ...steps.split(" "),
 ];
 
+async function paused({ treeFolder }) {
+  const path = join(treeFolder, "paused");
+  return Number(await until("it pauses", () => existsSync(path) && readFileSync(path, "utf8")));
+}
+
 /** Rigs the race: the wrapper has followed the tree as far as its pause, and is stopped from there. */
 export async function growUnseen(scene, wrapperPid) {
-  const paused = join(scene.treeFolder, "paused");
-  await followed(
-    Number(await until("it pauses", () => existsSync(paused) && readFileSync(paused, "utf8"))),
-  );
+  await followed(await paused(scene));
   process.kill(wrapperPid, "SIGSTOP");
   await until("the wrapper has stopped", async () => (await platform.find(wrapperPid)).stopped);
   writeFileSync(join(scene.treeFolder, "go"), "");
@@ -77,3 +80,15 @@ export const UNSEEN = [
   },
   { name: "a bare orphan that execs", steps: "child pause orphan setsid bare", escapes: true },
 ];
+
+/** A host with one session, and a daemon there that only the wrapper's roster can prove. */
+export async function hostWithDaemon(scene) {
+  const host = await scene.host();
+  const handle = await host.call("ensureSession", session());
+  await host.call("say", handle, runPrompt(stepsCommand(scene, "bare setsid pause orphan")));
+  await followed(await paused(scene));
+  writeFileSync(join(scene.treeFolder, "go"), "");
+  const daemon = await scene.grown();
+  await followed(daemon);
+  return { host, handle, daemon, lease: (await host.call("listLeases"))[0] };
+}
