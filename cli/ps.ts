@@ -4,6 +4,9 @@ import { EXIT } from "./exit.ts";
 import { escapeControls, paint, print, printJson, warnOfProblem } from "./print.ts";
 import { findExistingStateDir, type CommonOptions } from "./state-dir.ts";
 
+/** Among more sessions than this, only those with a process are shown. */
+const MOST_LISTED = 500;
+
 const LABELS: Record<TreeStatus["status"], string> = {
   live: paint("green", "live"),
   orphan: paint(["bold", "red"], "ORPHAN"),
@@ -13,7 +16,12 @@ const LABELS: Record<TreeStatus["status"], string> = {
 
 export async function ps(options: CommonOptions & { all?: boolean }): Promise<number> {
   const stateDir = findExistingStateDir(options);
-  const { sessions, trees } = await inspectState({ stateDir, onEvent: warnOfProblem });
+  const maxRecords = options.all || options.json ? undefined : MOST_LISTED;
+  const { sessions, trees, unlisted } = await inspectState({
+    stateDir,
+    maxRecords,
+    onEvent: warnOfProblem,
+  });
   const orphans = trees.filter(({ status }) => status === "orphan").length;
 
   if (options.json) {
@@ -30,8 +38,11 @@ export async function ps(options: CommonOptions & { all?: boolean }): Promise<nu
     for (const [key, itsTrees] of running)
       print(drawSession(key, rows.get(key)), ...itsTrees.flatMap(drawStatus));
 
+    if (unlisted) print(paint("dim", `${unlisted} more have no process. --all lists them.`));
     const advice = orphans > 0 ? ' Stop the orphans with "acpx-lifecycle reap".' : "";
-    print(`Sessions: ${sessions.length}. Trees: ${trees.length}. Orphans: ${orphans}.${advice}`);
+    print(
+      `Sessions: ${sessions.length + (unlisted ?? 0)}. Trees: ${trees.length}. Orphans: ${orphans}.${advice}`,
+    );
   }
   return orphans > 0 ? EXIT.attention : EXIT.ok;
 }

@@ -86,7 +86,7 @@ async function create(options: ControllerOptions, isGuest: boolean): Promise<Lif
     cancelTurn: (handle) => runtime.turns.cancelTurn(handle),
     closeSession: (input) => sessions.close(input),
     closeOwnedBy: (sessionKey, input) => sessions.closeOwnedBy(sessionKey, input),
-    reapStartupOrphans: async (input) => host.reap(await findUnleased(state, host.observer), input),
+    reapStartupOrphans: (input = {}) => host.reap(findUnleased(state, host.observer, input), input),
     verifyOwnedTree: (lease) => verifyOwnedTree(host.observer, lease),
     listLeases: () => state.leases.all(),
     listSessions: () => listRows(rows),

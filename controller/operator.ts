@@ -15,10 +15,20 @@ import { loadPlatform } from "../platform/index.ts";
 import type { Platform } from "../platform/types.ts";
 import { lookUp } from "./lookup.ts";
 import { readSettings, type LifecycleOptions, type Settings } from "./options.ts";
-import { listRows, type AcpSessionRow } from "./sessions/rows.ts";
+import { listRows, listRowsOf, type AcpSessionRow } from "./sessions/rows.ts";
 import { addSessionStores, findUnleased, withHostSettings, type SessionState } from "./state.ts";
 
-export type StateSnapshot = { sessions: AcpSessionRow[]; trees: TreeStatus[] };
+export type InspectOptions = {
+  /** With more session records than this, only the sessions that have a tree are read. */
+  maxRecords?: number;
+};
+
+export type StateSnapshot = {
+  sessions: AcpSessionRow[];
+  trees: TreeStatus[];
+  /** How many records `maxRecords` left unread, if it did. */
+  unlisted?: number;
+};
 
 export type StopOptions = ReapOptions & {
   /** Whole ids. One that is finished or unknown gets no report. */
@@ -31,21 +41,28 @@ export type StopOptions = ReapOptions & {
 };
 
 /** The sessions, and the tree of each unfinished lease. Writes nothing. */
-export async function inspectState(options: LifecycleOptions): Promise<StateSnapshot> {
+export async function inspectState(
+  options: LifecycleOptions & InspectOptions,
+): Promise<StateSnapshot> {
   const scope = await openFromOutside(options);
   const { state, observer } = scope;
   const leases = await state.leases.unfinished();
   const leased = leases.map((lease) => new LeaseTarget(state, lease));
   const trees = await inspect(scope, [...leased, ...(await findUnleased(state, observer))], leases);
-  return { sessions: await listRows(scope, trees), trees };
+  if (options.maxRecords === undefined || !state.records.areMoreThan(options.maxRecords)) {
+    return { sessions: await listRows(scope, trees), trees };
+  }
+  const sessions = listRowsOf(state, trees);
+  return { sessions, trees, unlisted: state.records.count() - sessions.length };
 }
 
-/** A start-up reap without a controller. It writes only the leases that it finishes or expires. */
+/** A start-up reap without a controller. It expires no finished lease. */
 export async function reapState(options: LifecycleOptions & ReapOptions): Promise<CleanupReport> {
   if (!options.dryRun) assertOwnState(options);
   const scope = await openFromOutside(options);
   const { state, observer } = scope;
-  const [leases, unleased] = [await state.leases.unfinished(), await findUnleased(state, observer)];
+  const leases = await state.leases.unfinished();
+  const unleased = findUnleased(state, observer, options);
   return combineReports(await reap(scope, leases, unleased, options));
 }
 

@@ -1,11 +1,11 @@
 import { join, resolve } from "node:path";
 import type { Target } from "../leases/cleanup/cleanup.ts";
+import type { ReapOptions } from "../leases/cleanup/reap.ts";
 import type { Observer } from "../leases/proof/observer.ts";
 import { readHostSettings, saveHostSettings } from "../leases/store/host-settings.ts";
-import type { InheritId } from "../leases/store/instance-id.ts";
 import { openStateDir, type StateDir } from "../leases/store/state-dir.ts";
-import { Records, type RecordSummary } from "./acpx/records.ts";
-import { createLegacy } from "./legacy/index.ts";
+import { Records } from "./acpx/records.ts";
+import { createLegacy, type Unleased } from "./legacy/index.ts";
 import { readSettings, sharedOptions, type LifecycleOptions, type Settings } from "./options.ts";
 import { OwnerStore } from "./sessions/owner-store.ts";
 
@@ -16,11 +16,7 @@ export type SessionState = StateDir & {
   owners: OwnerStore;
   records: Records;
   /** What releases without these leases have left. */
-  unleased?: {
-    inheritId: InheritId;
-    /** The trees of one record that is being closed, or all that can be found. */
-    findTrees(observer: Observer, only?: RecordSummary): Promise<Target[]>;
-  };
+  unleased?: Unleased;
 };
 
 export function addSessionStores(state: StateDir, settings: Settings): SessionState {
@@ -34,8 +30,13 @@ export function addSessionStores(state: StateDir, settings: Settings): SessionSt
   };
 }
 
-export async function findUnleased(state: SessionState, observer: Observer): Promise<Target[]> {
-  return (await state.unleased?.findTrees(observer)) ?? [];
+/** Writes nothing, unless it is for a reap that is no dry run. */
+export async function findUnleased(
+  state: SessionState,
+  observer: Observer,
+  reap: ReapOptions = { dryRun: true },
+): Promise<Target[]> {
+  return (await state.unleased?.findTrees(observer, { mayWrite: !reap.dryRun })) ?? [];
 }
 
 /** Leaves a host's settings for the commands that run beside it. */

@@ -78,12 +78,15 @@ export class LeaseHost implements TreeHost {
   }
 
   /** Stops what dead hosts left, with any `others`. Expiry comes after, so it delays no signal. */
-  async reap(others: Target[], { dryRun = false }: ReapOptions = {}): Promise<CleanupReport> {
+  async reap(
+    others: Target[] | Promise<Target[]>,
+    { dryRun = false }: ReapOptions = {},
+  ): Promise<CleanupReport> {
     const [orphans, { trees: retried }] = await Promise.all([
       reap(this, await this.othersLeases(), others, { dryRun }),
       dryRun ? { trees: [] } : this.#retry(),
     ]);
-    if (!dryRun) await this.#expiry.run();
+    if (!dryRun) await this.#expiry.runIfDue();
     return combineReports([...orphans, ...retried]);
   }
 

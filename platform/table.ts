@@ -56,7 +56,7 @@ export class ProcessTable {
   /** These processes and their descendants, stopping short of any that is excluded. */
   withDescendants(
     tops: Iterable<LiveProcess>,
-    excluded: ReadonlySet<LiveProcess> = new Set(),
+    excluded: Pick<Set<LiveProcess>, "has"> = new Set(),
   ): Set<LiveProcess> {
     const found = new Set([...tops].filter((top) => !excluded.has(top)));
     for (const parent of found) {

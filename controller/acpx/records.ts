@@ -1,8 +1,10 @@
 /** ACPX's record files, read without ACPX, which would create folders and cannot list. */
-import { existsSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import { basename, join } from "node:path";
 import { z } from "zod";
-import { UNREADABLE, type Format, type StateFiles } from "../../leases/store/files.ts";
+import { namesIn, UNREADABLE, type Format, type StateFiles } from "../../leases/store/files.ts";
+import { createPacer } from "../../platform/pace.ts";
+import { skimPids, skimRecord } from "./skim.ts";
 import type { AgentCommand } from "./stored-command.ts";
 
 export type RecordSummary = {
@@ -15,15 +17,19 @@ export type RecordSummary = {
   lastUsedAt: number;
   closed: boolean;
   discarded: boolean;
+  /** Of a record beyond 16 MiB, only the first few messages are counted. */
   messageCount: number;
   pid?: number;
   agentStartedAt?: number;
 };
 
+const ONE_SHOT = encodeURIComponent(":oneshot:");
+
 const time = z.string().transform((text) => Date.parse(text) || 0);
 
 const FORMAT: Format<RecordSummary> = {
-  maxBytes: Infinity,
+  maxBytes: 16 * 1024 * 1024,
+  skim: skimRecord,
   schema: z
     .object({
       schema: z.literal("acpx.session.v1"),
@@ -61,11 +67,15 @@ const FORMAT: Format<RecordSummary> = {
 
 /** A record stays in the state directory where it is found. New ones go to the first. */
 export class Records {
+  /** The file names of one-shot runs, by their encoded key. */
+  #oneShots: { stamp?: string; names: Map<string, string[]> } = { names: new Map() };
   readonly #stateDirs: [string, ...string[]];
+  readonly #folders: string[];
   readonly #files: StateFiles;
 
   constructor(stateDirs: [string, ...string[]], files: StateFiles) {
     this.#stateDirs = stateDirs;
+    this.#folders = stateDirs.map((stateDir) => join(stateDir, "sessions"));
     this.#files = files;
   }
 
@@ -76,24 +86,89 @@ export class Records {
   }
 
   find(recordId: string): RecordSummary | undefined {
-    const record = this.#files.read(this.locate(recordId).path, FORMAT);
-    return record !== UNREADABLE && record?.recordId === recordId ? record : undefined;
+    return this.#findByName(fileName(recordId));
+  }
+
+  /** A key's one-shot runs. Only their names are listed, and only if a record has been written since. */
+  findOneShots(sessionKey: string): RecordSummary[] {
+    const stamp = this.stamp();
+    if (stamp === undefined || stamp !== this.#oneShots.stamp) {
+      const runs = this.#names().filter((name) => name.includes(ONE_SHOT));
+      const names = Map.groupBy(runs, (name) => name.slice(0, name.lastIndexOf(ONE_SHOT)));
+      this.#oneShots = { stamp, names };
+    }
+    return (this.#oneShots.names.get(encodeURIComponent(sessionKey)) ?? [])
+      .flatMap((name) => this.#findByName(name) ?? [])
+      .filter((record) => record.sessionKey === sessionKey);
+  }
+
+  /** Those that store such a pid. Of the others, only the first lines are read. */
+  async findByPid(matches: (pid: number) => boolean): Promise<RecordSummary[]> {
+    const pace = createPacer();
+    const names = new Set<string>();
+    for (const folder of this.#folders) {
+      for (const name of namesIn(folder).filter(isRecordName)) {
+        if (skimPids(`${folder}/${name}`)?.some(matches) ?? true) names.add(name);
+        await pace();
+      }
+    }
+    const records: RecordSummary[] = [];
+    for (const name of names) {
+      const record = this.#findByName(name);
+      if (record?.pid !== undefined && matches(record.pid)) records.push(record);
+      await pace();
+    }
+    return records;
   }
 
   async all(): Promise<RecordSummary[]> {
     const records = new Map<string, RecordSummary>();
-    for (const stateDir of this.#stateDirs.toReversed()) {
-      for (const [path, record] of await this.#files.readFolder(
-        join(stateDir, "sessions"),
-        FORMAT,
-      )) {
+    for (const folder of this.#folders.toReversed()) {
+      for (const [path, record] of await this.#files.readFolder(folder, FORMAT)) {
         if (basename(path) === fileName(record.recordId)) records.set(record.recordId, record);
       }
     }
     return [...records.values()];
   }
+
+  /** By the names in their folders, of which it lists no more than it has to. */
+  areMoreThan(count: number): boolean {
+    return this.#folders.flatMap((folder) => namesIn(folder, count + 1)).length > count;
+  }
+
+  count(): number {
+    return new Set(this.#names()).size;
+  }
+
+  /**
+   * Changes with each record that is saved, since ACPX renames it into place. Undefined just after
+   * a change, while a file system's coarse clock could give the next one the same time.
+   */
+  stamp(): string | undefined {
+    const times = this.#folders.map((folder) =>
+      existsSync(folder) ? statSync(folder).ctimeMs : 0,
+    );
+    const isSettled = (time: number): boolean => Date.now() - time > (time % 1000 ? 50 : 2000);
+    return times.every(isSettled) ? times.join() : undefined;
+  }
+
+  #names(): string[] {
+    return this.#folders.flatMap((folder) => namesIn(folder)).filter(isRecordName);
+  }
+
+  #findByName(name: string): RecordSummary | undefined {
+    const path = this.#folders.map((folder) => join(folder, name)).find(existsSync);
+    const record = path === undefined ? undefined : this.#files.read(path, FORMAT);
+    return record && record !== UNREADABLE && fileName(record.recordId) === name
+      ? record
+      : undefined;
+  }
 }
 
 function fileName(recordId: string): string {
   return `${encodeURIComponent(recordId)}.json`;
+}
+
+function isRecordName(name: string): boolean {
+  return name.endsWith(".json");
 }

@@ -11,23 +11,35 @@ import type { Records, RecordSummary } from "../acpx/records.ts";
 import type { Settings } from "../options.ts";
 import type { OwnerStore } from "../sessions/owner-store.ts";
 import { readOldState } from "./old-state.ts";
+import { findRunningRecords } from "./running-records.ts";
 import { findTargets } from "./targets.ts";
+
+type Search = {
+  /** The record that is being closed. Without one, all trees are looked for. */
+  only?: RecordSummary;
+  /** It may leave a note that shortens the next search. */
+  mayWrite?: boolean;
+};
+
+export type Unleased = {
+  inheritId: InheritId;
+  findTrees(observer: Observer, search?: Search): Promise<Target[]>;
+};
 
 export function createLegacy(
   state: StateDir & { owners: OwnerStore; records: Records },
   settings: Settings,
-): {
-  inheritId: InheritId;
-  findTrees(observer: Observer, only?: RecordSummary): Promise<Target[]>;
-} {
+): Unleased {
   const isUnleased = ({ pid, sessionKey }: RecordSummary): boolean =>
     pid !== undefined && state.owners.find(sessionKey)?.leaseId === undefined;
 
-  async function findTrees(observer: Observer, only?: RecordSummary): Promise<Target[]> {
+  async function findTrees(observer: Observer, search: Search = {}): Promise<Target[]> {
+    const { only, mayWrite = false } = search;
     try {
       const old = await readOldState(state.files, settings);
+      const records = only ? [only] : await findRunningRecords(state, observer.system, mayWrite);
       return await findTargets(observer, { store: state.leases, keep: settings.keep }, old, {
-        records: (only ? [only] : await state.records.all()).filter(isUnleased),
+        records: records.filter(isUnleased),
         leases: old.leases.filter(({ sessionKey }) => !only || sessionKey === only.sessionKey),
         isClosing: only !== undefined,
       });

@@ -54,7 +54,7 @@ export function whyRootIsUnverified(
   return mayHaveHost(root, table) ? "its host is alive" : undefined;
 }
 
-function mayHaveHost(root: LiveProcess, table: ProcessTable): boolean {
+export function mayHaveHost(root: LiveProcess, table: ProcessTable): boolean {
   const parent = table.parentOf(root);
   // Only Windows, which has no groups, goes on naming a dead parent. Elsewhere it is hidden.
   if (!parent) return root.parentPid !== 1 && root.groupId !== undefined;
@@ -69,8 +69,7 @@ export function whyRecordIsUnverified(
   facts: { wrapperRoot: string; bornAt: number },
 ): string | undefined {
   const stored = wordsOf(record.command);
-  const { agentStartedAt } = record;
-  if (agentStartedAt && Math.abs(facts.bornAt - agentStartedAt) > START_TOLERANCE_MS) {
+  if (!mayHaveStarted(record, facts.bornAt)) {
     return "its pid belongs to a process that started at another time";
   }
   const leaseId = oldLeaseIdOf(root);
@@ -86,6 +85,10 @@ export function whyRecordIsUnverified(
   return commandsAgree(withoutLeaseMarkers(stored), live)
     ? undefined
     : "its root runs another command";
+}
+
+export function mayHaveStarted({ agentStartedAt }: RecordSummary, bornAt: number): boolean {
+  return !agentStartedAt || Math.abs(bornAt - agentStartedAt) <= START_TOLERANCE_MS;
 }
 
 /** `gemini --acp` runs as `node /usr/bin/gemini --acp`. */

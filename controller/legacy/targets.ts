@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import type { Target } from "../../leases/cleanup/cleanup.ts";
-import { unknown } from "../../leases/proof/evidence.ts";
+import { leaseIdOf, unknown } from "../../leases/proof/evidence.ts";
 import type { Observer } from "../../leases/proof/observer.ts";
 import { hasEnvironmentOf, traceTree } from "../../leases/proof/trace.ts";
 import type { LeaseStore } from "../../leases/store/lease-store.ts";
@@ -44,6 +44,8 @@ export async function findTargets(
   const scan = !isClosing && existsSync(wrapperRoot);
   if (!scan && leases.length + records.length === 0) return [];
 
+  // A lease can be opened or finished while the processes are listed.
+  const leasesBefore = await store.unfinished();
   const table = await system.list({ detailsSince: "0" });
   const ourIds = [gatewayInstanceId, old.instanceId ?? gatewayInstanceId];
   const wrappers = table.all.filter((entry) => runsOldWrapper(entry, wrapperRoot));
@@ -65,7 +67,9 @@ export async function findTargets(
     candidate.doubt ??= whyRootIsUnverified(candidate.process, table, { ourIds, isClosing });
 
   // A wrapper of ours may have started an old one, to resume its conversation.
-  const leased = new Set((await store.unfinished()).map(({ leaseId }) => leaseId));
+  const leased = new Set(
+    [...leasesBefore, ...(await store.unfinished())].map(({ leaseId }) => leaseId),
+  );
   return [...Map.groupBy(candidates, (candidate) => candidate.process).values()]
     .flatMap((rivals) => rivals.find(({ doubt }) => !doubt) ?? rivals.slice(0, 1))
     .filter((candidate) => !leased.has(oldLeaseIdOf(candidate.process) ?? ""))
@@ -81,7 +85,9 @@ function followLease(
   const root = wrappers.find((wrapper) => oldLeaseIdOf(wrapper) === lease.leaseId);
   if (root) return { ...source, process: root, isRoot: true };
 
-  const heirs = table.childrenFirst(table.all.filter((entry) => hasEnvironmentOf(entry, lease)));
+  const heirs = table.childrenFirst(
+    table.having(leaseIdOf, lease.leaseId).filter((entry) => hasEnvironmentOf(entry, lease)),
+  );
   const eldest = heirs.at(-1);
   const isOtherHost = ({ pid }: LiveProcess): boolean =>
     pid !== table.selfPid && wrappers.some(({ parentPid }) => parentPid === pid);

@@ -113,7 +113,9 @@ async function stopInherited(
 ): Promise<TreeReport[]> {
   const sessionKey = handle.sessionKey.trim();
   const record = owners.find(sessionKey)?.leaseId === undefined && records.find(recordIdOf(handle));
-  const targets = record ? await unleased?.findTrees(launches.host.observer, record) : undefined;
+  const targets = record
+    ? await unleased?.findTrees(launches.host.observer, { only: record })
+    : undefined;
   return (
     await Promise.all([launches.reapSession(sessionKey), clear(launches.host, targets ?? [])])
   ).flat();

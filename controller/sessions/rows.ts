@@ -24,6 +24,7 @@ export type AcpSessionRow = Partial<AcpSessionOwner & TreeUsage & Activity> & {
   recordId: string;
   cwd: string;
   closed: boolean;
+  /** Of a record beyond 16 MiB, only the first few messages are counted. */
   messageCount: number;
   /** The latest lease, in any state. */
   leaseId?: string;
@@ -55,16 +56,36 @@ export async function listRows(source: RowSource, trees?: TreeStatus[]): Promise
   return [...rows.values()];
 }
 
+/** The rows of the sessions that have one of these trees. No other session is read. */
+export function listRowsOf(state: SessionState, trees: TreeStatus[]): AcpSessionRow[] {
+  return [...Map.groupBy(trees, ({ sessionKey }) => sessionKey)]
+    .flatMap(([sessionKey, itsTrees]) => {
+      const found = sessionKey === undefined ? undefined : findStored(state, sessionKey);
+      return found ? toRow(found.record, found.ours, itsTrees) : [];
+    })
+    .sort((a, b) => a.createdAt - b.createdAt);
+}
+
 export async function findRow(
   source: RowSource,
   sessionKey: string,
 ): Promise<AcpSessionRow | undefined> {
-  const ours = source.state.owners.find(sessionKey);
-  const record = source.state.records.find(ours?.recordId ?? sessionKey);
-  const trees = await findTrees(source, sessionKey);
-  if (record?.sessionKey === sessionKey) return toRow(record, ours, trees);
-  // Nothing points to an old one-shot record.
-  return (await listRows(source, trees)).find(({ key }) => key === sessionKey);
+  const found = findStored(source.state, sessionKey);
+  return found && toRow(found.record, found.ours, await findTrees(source, sessionKey));
+}
+
+function findStored(
+  { owners, records }: SessionState,
+  sessionKey: string,
+): { record: RecordSummary; ours?: OwnerRecord } | undefined {
+  const ours = owners.find(sessionKey);
+  for (const recordId of new Set([ours?.recordId ?? sessionKey, sessionKey])) {
+    const record = records.find(recordId);
+    if (record?.sessionKey === sessionKey) return { record, ours };
+  }
+  // Nothing points to a one-shot record that plain ACPX wrote.
+  const [record] = records.findOneShots(sessionKey).sort((a, b) => b.createdAt - a.createdAt);
+  return record && { record, ours };
 }
 
 async function findTrees(source: RowSource, only?: string): Promise<TreeStatus[]> {

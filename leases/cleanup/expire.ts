@@ -1,10 +1,11 @@
 import { statSync } from "node:fs";
 import { rm } from "node:fs/promises";
-import { basename, dirname, join } from "node:path";
+import { dirname, join } from "node:path";
 import { subjectOf } from "../events.ts";
-import { describeFailure, entriesOf } from "../store/files.ts";
+import { describeFailure, namesIn } from "../store/files.ts";
 import { isFinished, type AcpxProcessLease } from "../store/lease.ts";
 import type { StateDir } from "../store/state-dir.ts";
+import { inBatches } from "./sweep.ts";
 
 export type Retention = { retentionMs: number; maxFinishedLeases: number };
 
@@ -15,6 +16,8 @@ const DRAFT = /\.json\.\d+$/;
 /** A build's folder, or a file on its way there. Anything else beside them is not ours to remove. */
 const BUILD = /^[\da-f]{16}(\.[\da-f-]{36})?$/;
 const NOTE = /^([\w-]+)\.(stop|asked|activity|stderr)(\.\d+)?$/;
+/** How many of a folder's files a reap looks at, when it has no cause to look at them all. */
+const SAMPLE_SIZE = 200;
 
 export type Leftovers = {
   /** This host's wrapper, which stays though no lease names it yet. */
@@ -28,23 +31,40 @@ export async function expireFinished(
   state: StateDir,
   { retentionMs, maxFinishedLeases }: Retention,
   leftovers: Leftovers,
+  mostNames = Infinity,
 ): Promise<void> {
   const leases = new Set(await state.leases.all());
-  const endOf = (lease: AcpxProcessLease): number => lease.endedAt ?? lease.startedAt;
   // A busy agent's terminals must not push the agents themselves out of the history.
   const ranked = [...leases]
     .filter(isFinished)
     .sort((a, b) => Number(!!a.role) - Number(!!b.role) || endOf(b) - endOf(a));
+  const { old = [], recent = [] } = Object.groupBy(ranked, (lease) =>
+    isOld(lease, retentionMs) ? "old" : "recent",
+  );
 
-  let kept = 0;
-  for (const lease of ranked) {
-    const isOld = Date.now() - endOf(lease) >= retentionMs;
-    if (!isOld && ++kept <= maxFinishedLeases) continue;
-    const limit = isOld ? "retentionMs" : "maxFinishedLeases";
-    await expire(state, lease, `it is finished, and beyond ${limit}`);
-    leases.delete(lease);
+  const beyond = { retentionMs: old, maxFinishedLeases: recent.slice(maxFinishedLeases) };
+  for (const [limit, due] of Object.entries(beyond)) {
+    await inBatches(due, (lease) => expire(state, lease, `it is finished, and beyond ${limit}`));
+    for (const lease of due) leases.delete(lease);
   }
-  await removeLeftovers(state, [...leases], leftovers);
+  await removeLeftovers(state, [...leases], leftovers, mostNames);
+}
+
+/** The same, unless a sample of a long history shows nothing to do. The timer finds what it misses. */
+export async function expireIfDue(
+  state: StateDir,
+  retention: Retention,
+  leftovers: Leftovers,
+): Promise<void> {
+  const ids = state.leases.finishedIds();
+  const isDue =
+    ids.length <= SAMPLE_SIZE ||
+    ids.length > retention.maxFinishedLeases ||
+    ids.slice(0, SAMPLE_SIZE).some((leaseId) => {
+      const lease = state.leases.findFinished(leaseId);
+      return lease && isOld(lease, retention.retentionMs);
+    });
+  if (isDue) await expireFinished(state, retention, leftovers, SAMPLE_SIZE);
 }
 
 export async function expireUnverifiable(
@@ -56,6 +76,14 @@ export async function expireUnverifiable(
     if (Date.now() - lease.startedAt < retentionMs) continue;
     await expire(state, lease, "it cannot be verified, and is beyond retentionMs");
   }
+}
+
+function endOf({ endedAt, startedAt }: AcpxProcessLease): number {
+  return endedAt ?? startedAt;
+}
+
+function isOld(lease: AcpxProcessLease, retentionMs: number): boolean {
+  return Date.now() - endOf(lease) >= retentionMs;
 }
 
 async function expire(state: StateDir, lease: AcpxProcessLease, reason: string): Promise<void> {
@@ -73,21 +101,22 @@ async function removeLeftovers(
   state: StateDir,
   leases: AcpxProcessLease[],
   { wrapperPath, folders }: Leftovers,
+  mostNames: number,
 ): Promise<void> {
   const builds = new Set([wrapperPath, ...leases.map((lease) => lease.wrapperPath)].map(dirname));
   const ids = new Set(leases.map(({ leaseId }) => leaseId));
   const isStray = (note: RegExpExecArray | null): boolean => !!note && !ids.has(note[1] ?? "");
-  const written = [
-    state.leases.folder,
-    state.leases.finishedFolder,
-    ...folders.map((name) => join(state.path, name)),
-  ];
+  const find = (folder: string, matches: (name: string) => boolean, most?: number): string[] =>
+    namesIn(folder, most)
+      .filter(matches)
+      .map((name) => join(folder, name));
+  const isDraft = (name: string): boolean => DRAFT.test(name);
   const unused = [
-    ...entriesOf(state.wrapperRoot).filter(
-      (path) => BUILD.test(basename(path)) && !builds.has(path),
-    ),
-    ...entriesOf(state.notes.folder).filter((path) => isStray(NOTE.exec(basename(path)))),
-    ...written.flatMap(entriesOf).filter((path) => DRAFT.test(path)),
+    ...find(state.wrapperRoot, (name) => BUILD.test(name)).filter((path) => !builds.has(path)),
+    ...find(state.notes.folder, (name) => isStray(NOTE.exec(name))),
+    ...find(state.leases.folder, isDraft),
+    ...find(state.leases.finishedFolder, isDraft),
+    ...folders.flatMap((name) => find(join(state.path, name), isDraft, mostNames)),
   ];
   for (const path of unused.filter(isAbandoned)) await rm(path, { recursive: true, force: true });
 }

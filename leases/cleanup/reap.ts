@@ -19,20 +19,22 @@ type ClearOptions = ReapOptions & {
 /** What it takes to clean up trees that this process did not start. */
 export type Scope = { state: StateDir; observer: Observer; settings: { graceMs: number } };
 
-/** Stops the trees of those leases whose host is dead, and any other targets, all at once. */
+/** Stops the trees of those leases whose host is dead, while any other targets are looked for. */
 export async function reap(
   scope: Scope & { settings: { retentionMs: number } },
   leases: AcpxProcessLease[],
-  others: Target[],
+  others: Target[] | Promise<Target[]>,
   options?: ClearOptions,
 ): Promise<TreeReport[]> {
   const orphans = leases.map((lease) => new OrphanTarget(scope.state, lease));
-  const reports = await clear(scope, [...orphans, ...others], options);
+  const reports = await Promise.all(
+    [orphans, others].map(async (targets) => clear(scope, await targets, options)),
+  );
   const unverifiable = orphans.filter((orphan) => orphan.isUnverifiable).map(({ lease }) => lease);
   if (!options?.dryRun) {
     await expireUnverifiable(scope.state, unverifiable, scope.settings.retentionMs);
   }
-  return reports;
+  return reports.flat();
 }
 
 /** Stops whatever the targets verify. */

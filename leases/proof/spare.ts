@@ -10,6 +10,10 @@ import {
   type TreeQuery,
 } from "./evidence.ts";
 
+type LeaseIndex = Record<"byRoot" | "byHost", Map<LiveProcess | undefined, AcpxProcessLease[]>>;
+
+const indexes = new WeakMap<Evidence, LeaseIndex>();
+
 /**
  * Inherited evidence can prove too much: an agent can start a daemon that is meant to live, start a
  * Gateway, or run this very clean-up.
@@ -44,32 +48,47 @@ export function findSpared(query: TreeQuery, tree: Set<LiveProcess>, evidence: E
 }
 
 /** The roots of other leases, those of Gateways with other state directories included. */
-export function findOtherRoots(query: TreeQuery, evidence: Evidence): Set<LiveProcess> {
-  const stored = otherLeases(query, evidence).flatMap(
-    ({ rootPid, rootBirth = "" }) => evidence.table.find({ pid: rootPid, birth: rootBirth }) ?? [],
-  );
-  const live = evidence.table
-    .having(looksLikeWrapper, true)
-    .filter((entry) => isOtherWrapper(entry, query));
-  return new Set([...stored, ...live].filter((entry) => entry !== query.root));
+export function findOtherRoots(
+  query: TreeQuery,
+  evidence: Evidence,
+): Pick<Set<LiveProcess>, "has"> {
+  const { byRoot } = indexLeases(evidence);
+  const isRoot = (entry: LiveProcess): boolean =>
+    hasOther(byRoot.get(entry), query) || isOtherWrapper(entry, query);
+  return { has: (entry) => entry !== query.root && isRoot(entry) };
 }
 
 function otherHosts(query: TreeQuery, members: LiveProcess[], evidence: Evidence): LiveProcess[] {
-  const { table } = evidence;
-  const stored = new Set(otherLeases(query, evidence).map(({ host }) => host && table.find(host)));
+  const { byHost } = indexLeases(evidence);
   const isHost = (member: LiveProcess): boolean =>
-    stored.has(member) || table.childrenOf(member).some((child) => isOtherWrapper(child, query));
+    hasOther(byHost.get(member), query) ||
+    evidence.table.childrenOf(member).some((child) => isOtherWrapper(child, query));
   // An adapter may host sessions of its own. Only as the root's child is it known by its pid.
   const isAdapter = ({ pid, parentPid }: LiveProcess): boolean =>
     pid === query.adapterPid && parentPid === query.root?.pid;
   return members.filter((member) => !isAdapter(member) && isHost(member));
 }
 
-function otherLeases({ leaseId }: TreeQuery, evidence: Evidence): AcpxProcessLease[] {
-  const { leases, realm } = evidence;
-  return leases
+/** Once for each listing, however many trees are judged by it. */
+function indexLeases(evidence: Evidence): LeaseIndex {
+  const known = indexes.get(evidence);
+  if (known) return known;
+  const { table, leases, realm } = evidence;
+  const here = leases
     .map((lease) => asSeenHere(lease, evidence))
-    .filter((lease) => lease.leaseId !== leaseId && placeOf(lease, realm) === "here");
+    .filter((lease) => placeOf(lease, realm) === "here");
+  const index = {
+    byRoot: Map.groupBy(here, ({ rootPid: pid, rootBirth: birth = "" }) =>
+      table.find({ pid, birth }),
+    ),
+    byHost: Map.groupBy(here, ({ host }) => host && table.find(host)),
+  };
+  indexes.set(evidence, index);
+  return index;
+}
+
+function hasOther(leases: AcpxProcessLease[] | undefined, { leaseId }: TreeQuery): boolean {
+  return leases?.some((lease) => lease.leaseId !== leaseId) ?? false;
 }
 
 function isOtherWrapper(entry: LiveProcess, query: TreeQuery): boolean {

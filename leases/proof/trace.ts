@@ -56,7 +56,7 @@ function findTree(query: TreeQuery, evidence: Evidence): Set<LiveProcess> {
     processGroupId !== table.at(table.selfPid)?.groupId &&
     [...tree].some((member) => member !== root && inGroup(member));
   if (!groupCounts) return tree;
-  return table.withDescendants([...tree, ...table.all.filter(inGroup)], otherRoots);
+  return table.withDescendants([...tree, ...table.having(groupOf, processGroupId)], otherRoots);
 }
 
 /** The processes that inherited the lease's mark or its environment. */
@@ -73,4 +73,8 @@ function findCarriers(
 
 function markOn({ details }: LiveProcess): string | undefined {
   return details?.mark;
+}
+
+function groupOf({ groupId }: LiveProcess): number | undefined {
+  return groupId;
 }

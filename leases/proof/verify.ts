@@ -5,6 +5,7 @@ import {
   asSeenHere,
   earliestBirth,
   gone,
+  leaseIdOf,
   placeOf,
   unknown,
   type Evidence,
@@ -90,7 +91,8 @@ function whyAbsenceIsUnverified(lease: AcpxProcessLease, { table }: Evidence): s
     (entry.pid === lease.rootPid) !== (entry.birth === lease.rootBirth) &&
     runsWrapper(entry, lease) &&
     hasEnvironmentOf(entry, lease);
-  return table.all.some(isLookalike) ? "its wrapper is running, but not as its root" : undefined;
+  const named = table.having(leaseIdOf, lease.leaseId);
+  return named.some(isLookalike) ? "its wrapper is running, but not as its root" : undefined;
 }
 
 function runsWrapper({ details }: LiveProcess, lease: AcpxProcessLease): boolean {

@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, statSync } from "node:fs";
+import { opendirSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { mkdir, rm } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
@@ -24,7 +24,12 @@ const CAUSES: Record<string, string | undefined> = {
   ENFILE: NO_DESCRIPTOR,
 };
 
-export type Format<T> = { schema: z.ZodType<T>; maxBytes: number };
+export type Format<T> = {
+  schema: z.ZodType<T>;
+  maxBytes: number;
+  /** Takes what the schema needs from a larger file, which is otherwise unusable. */
+  skim?: (path: string) => unknown;
+};
 
 /** The format of a file of ours: small, and versioned. */
 export function versioned<T>(schema: z.ZodType<T>): Format<T> {
@@ -43,10 +48,11 @@ export class StateFiles {
     this.#emit = emit;
   }
 
-  read<T>(path: string, { schema, maxBytes }: Format<T>): T | undefined | typeof UNREADABLE {
+  read<T>(path: string, { schema, maxBytes, skim }: Format<T>): T | undefined | typeof UNREADABLE {
     try {
       const stats = statSync(path);
       if (!stats.isFile()) throw new Error("it is not a regular file");
+      if (stats.size > maxBytes && skim) return schema.parse(skim(path));
       if (stats.size > maxBytes) throw new Error(`it is larger than ${maxBytes} bytes`);
       return schema.parse(JSON.parse(readFileSync(path, "utf8")));
     } catch (error) {
@@ -66,8 +72,9 @@ export class StateFiles {
   ): Promise<Map<string, T>> {
     const pace = createPacer();
     const found = new Map<string, T>();
-    for (const path of entriesOf(folder).filter((entry) => entry.endsWith(".json"))) {
-      if (skip?.(basename(path, ".json"))) continue;
+    for (const name of namesIn(folder)) {
+      if (!name.endsWith(".json") || skip?.(basename(name, ".json"))) continue;
+      const path = join(folder, name);
       const value = this.read(path, format);
       if (value !== undefined && value !== UNREADABLE) found.set(path, value);
       await pace();
@@ -103,13 +110,24 @@ export async function makePrivateFolder(path: string): Promise<void> {
   await mkdir(path, { recursive: true, mode: 0o700 });
 }
 
-/** The paths in a folder that may not exist yet. */
-export function entriesOf(folder: string): string[] {
+/** The names in a folder that may not exist yet, or only so many of them. */
+export function namesIn(folder: string, most = Infinity): string[] {
   try {
-    return readdirSync(folder).map((name) => join(folder, name));
+    return most === Infinity ? readdirSync(folder) : readFirstNames(folder, most);
   } catch (error) {
     if (isAbsent(error)) return [];
     throw error;
+  }
+}
+
+function readFirstNames(folder: string, most: number): string[] {
+  const names: string[] = [];
+  const entries = opendirSync(folder);
+  try {
+    for (let entry; names.length < most && (entry = entries.readSync());) names.push(entry.name);
+    return names;
+  } finally {
+    entries.closeSync();
   }
 }
 

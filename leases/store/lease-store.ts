@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { basename, join } from "node:path";
-import { removeFile, UNREADABLE, versioned, type StateFiles } from "./files.ts";
+import { namesIn, removeFile, UNREADABLE, versioned, type StateFiles } from "./files.ts";
 import { isFinished, leaseSchema, type AcpxProcessLease } from "./lease.ts";
 
 const FORMAT = versioned<AcpxProcessLease>(leaseSchema.required({ realm: true, host: true }));
@@ -33,12 +33,16 @@ export class LeaseStore {
   }
 
   async remove({ leaseId }: AcpxProcessLease): Promise<void> {
-    for (const path of this.#pathsOf(leaseId)) await removeFile(path);
+    for (const path of this.#pathsOf(leaseId).filter(existsSync)) await removeFile(path);
   }
 
   find(leaseId: string): AcpxProcessLease | undefined {
-    const found = this.#pathsOf(leaseId).map((path) => this.#files.read(path, FORMAT));
-    return found.findLast((lease): lease is AcpxProcessLease => !!lease && lease !== UNREADABLE);
+    const unfinished = this.#readOne(this.#pathsOf(leaseId)[0]);
+    return this.findFinished(leaseId) ?? unfinished;
+  }
+
+  findFinished(leaseId: string): AcpxProcessLease | undefined {
+    return this.#readOne(this.#pathsOf(leaseId)[1]);
   }
 
   /** The files of the leases to `skip` are not even read. */
@@ -46,11 +50,22 @@ export class LeaseStore {
     return (await this.#read(this.folder, skip)).filter((lease) => !isFinished(lease));
   }
 
+  /** From the files' names alone. */
+  finishedIds(): string[] {
+    const names = namesIn(this.finishedFolder).filter((name) => name.endsWith(".json"));
+    return names.map((name) => name.slice(0, -".json".length));
+  }
+
   /** Oldest first. A lease that finishes meanwhile is read twice, and never missed. */
   async all(): Promise<AcpxProcessLease[]> {
     const leases = [...(await this.#read(this.folder)), ...(await this.#read(this.finishedFolder))];
     const byId = new Map(leases.map((lease) => [lease.leaseId, lease]));
     return [...byId.values()].sort((a, b) => a.startedAt - b.startedAt);
+  }
+
+  #readOne(path: string): AcpxProcessLease | undefined {
+    const lease = this.#files.read(path, FORMAT);
+    return lease === UNREADABLE ? undefined : lease;
   }
 
   async #read(folder: string, skip?: (leaseId: string) => boolean): Promise<AcpxProcessLease[]> {
