@@ -15,6 +15,8 @@ import { hashCommand, type AcpxProcessLease } from "./store/lease.ts";
 import type { StateDir } from "./store/state-dir.ts";
 import { Watchdog } from "./watchdog/watchdog.ts";
 
+const SHUTDOWN = { cause: "shutdown" } as const;
+
 /** Opens leases, and answers for each until it is finished. A supervisor has one, as has a controller. */
 export class LeaseHost implements TreeHost {
   readonly state: StateDir;
@@ -93,7 +95,7 @@ export class LeaseHost implements TreeHost {
   async shutdown(): Promise<void> {
     this.#isShutDown = true;
     const stopAll = (): Promise<unknown> =>
-      Promise.all([...this.#trees.values()].map((tree) => tree.stop({ cause: "shutdown" })));
+      Promise.all([...this.#trees.values()].map((tree) => tree.stop(SHUTDOWN)));
     await Promise.all([stopAll(), Promise.allSettled(this.#opening).then(stopAll)]);
     await this.#expiry.stop();
   }
@@ -145,6 +147,7 @@ export class LeaseHost implements TreeHost {
     await state.leases.save(lease).catch(cannotWrite);
     this.#trees.set(lease.leaseId, tree);
     this.memory.refresh();
+    if (this.#isShutDown) void tree.stop(SHUTDOWN);
     return tree;
   }
 

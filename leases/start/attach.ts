@@ -3,6 +3,7 @@ import type { HostedTarget } from "../cleanup/targets.ts";
 import { settlesWithin } from "../timing.ts";
 import { explainExit, StartError } from "./failure.ts";
 import { checkHandshake, takeHandshake } from "./handshake.ts";
+import { drained } from "./relay.ts";
 import type { TreeRequest } from "./request.ts";
 import type { WrapperProcess } from "./wrapper-process.ts";
 
@@ -41,7 +42,9 @@ async function findAdapter(
   if (!request.isService && !hasChannel) return {};
   const timeoutMs = Math.min(LONGEST_WAIT_MS, request.timeoutMs ?? Infinity);
   const handshake = request.isService ? takeHandshake(wrapper.stdout) : undefined;
-  const answer = Promise.race([handshake ?? wrapper.commandStarted, wrapper.exited, interrupted]);
+  // A command that exits at once leaves the handshake behind, still to be read.
+  const gone = wrapper.exited.then(() => drained());
+  const answer = Promise.race([handshake ?? wrapper.commandStarted, gone, interrupted]);
   if (!(await settlesWithin(answer, timeoutMs))) {
     throw new StartError(`the wrapper gave no handshake in ${timeoutMs} ms`);
   }

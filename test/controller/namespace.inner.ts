@@ -4,6 +4,7 @@ import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { execa } from "execa";
+import { closeInHardship } from "./hardship.ts";
 import { killBoth } from "../support/host.ts";
 import { createScene } from "../support/scene.ts";
 import { runPrompt, say, session, statesOf } from "../support/sessions.ts";
@@ -115,6 +116,27 @@ test("a full disk at launch gives a clear error, and no process", async (t) => {
 
   assert.deepEqual(await scene.survivors(), [], "nor may a full disk keep a tree alive");
 });
+
+for (const { name, spoil, cause } of [
+  {
+    name: "a close on a full disk",
+    spoil: (stateDir) => execa({ reject: false })`dd if=/dev/zero of=${stateDir}/filler bs=1M`,
+    cause: /the disk is full: ENOSPC/,
+  },
+  {
+    name: "a close on a read-only disk",
+    spoil: (stateDir) => execa`mount -o remount,ro,bind ${stateDir}`,
+    cause: /the disk is read-only: EROFS/,
+  },
+]) {
+  test(`${name} ends the tree, and names the cause`, async (t) => {
+    const scene = createScene(t);
+    mkdirSync(scene.stateDir);
+    await execa`mount -t tmpfs -o size=200m none ${scene.stateDir}`;
+    scene.defer(() => execa`umount --lazy ${scene.stateDir}`);
+    await closeInHardship(scene, () => spoil(scene.stateDir), cause);
+  });
+}
 
 test("as pid 1", async (t) => {
   assert.equal(process.pid, 1);

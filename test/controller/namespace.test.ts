@@ -37,6 +37,8 @@ describe("in a pid namespace of its own", LINUX, () => {
     "a new host with the old host's pid reaps",
     "a new host with the old root's pid signals nothing",
     "a full disk at launch gives a clear error, and no process",
+    "a close on a full disk ends the tree, and names the cause",
+    "a close on a read-only disk ends the tree, and names the cause",
   ]) {
     test(name, () => runInside(name, REAPING_INIT));
   }

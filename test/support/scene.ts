@@ -4,6 +4,7 @@ import { existsSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync 
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createLifecycleController } from "acpx-lifecycle";
+import { createSupervisor } from "acpx-lifecycle/leases";
 import { startHost } from "./host.ts";
 import { fixture } from "./paths.ts";
 import { until } from "./wait.ts";
@@ -72,6 +73,13 @@ export function createScene(t, name = "scene") {
       const controller = await createLifecycleController({ onEvent, ...scene.options(overrides) });
       cleanUps.push(() => controller.shutdown());
       return controller;
+    },
+    async supervisor(overrides) {
+      const onEvent = (event) => scene.events.push(event);
+      const { stateDir, graceMs } = scene.options();
+      const supervisor = await createSupervisor({ stateDir, graceMs, onEvent, ...overrides });
+      cleanUps.push(() => supervisor.shutdown());
+      return supervisor;
     },
     async host(overrides, spawning) {
       const host = await startHost(scene.options(overrides), spawning);

@@ -1,0 +1,91 @@
+/** Pins what we rely on in ACPX's private parts. Run it before changing ACPX's version. */
+import assert from "node:assert/strict";
+import { subscribe, unsubscribe } from "node:diagnostics_channel";
+import { basename } from "node:path";
+import { describe, test } from "node:test";
+import { AcpxRuntime } from "acpx/runtime";
+import { createScene } from "../support/scene.ts";
+import { say, session, startTurn, terminalPrompt } from "../support/sessions.ts";
+import { LINUX, UNIX } from "../support/systems.ts";
+
+describe("the seam with ACPX", UNIX, () => {
+  test("ACPX starts no process and sends no signal of its own", LINUX, async (t) => {
+    const scene = createScene(t);
+    const agents = { mock: scene.agent("--can-close", "--ignore-cancel") };
+    const options = { agents, probeAgent: "mock", terminal: true, permissionMode: "approve-all" };
+    const controller = await scene.controller(options);
+    const { runtime } = controller;
+    const children = [];
+    const watch = ({ process: child }) =>
+      children.push({ child, kill: t.mock.method(child, "kill") });
+    subscribe("child_process", watch);
+    t.after(() => unsubscribe("child_process", watch));
+    const kill = t.mock.method(process, "kill");
+
+    await runtime.doctor();
+    await say(runtime, await controller.ensureSession(session("once", { mode: "oneshot" })), "a");
+    const handle = await controller.ensureSession(session());
+    await say(runtime, handle, terminalPrompt(["true"]));
+    await runtime.startTurn({
+      handle,
+      text: "hang",
+      mode: "prompt",
+      requestId: "1",
+      timeoutMs: 300,
+    }).result;
+    await startTurn(runtime, handle, "crash").result;
+    await controller.closeSession({ handle, discardPersistentState: true });
+
+    const programs = new Set(
+      children.map(({ child }) =>
+        basename(child.spawnargs.at(-1) === "acpx-watchdog" ? "watchdog" : child.spawnfile),
+      ),
+    );
+    assert.deepEqual([...programs], ["acpx-wrapper", "watchdog"]);
+    assert.deepEqual(
+      children.flatMap(({ kill }) => kill.mock.calls),
+      [],
+    );
+    const roots = (await controller.listLeases()).map(({ rootPid }) => rootPid);
+    const signals = kill.mock.calls
+      .map((call) => call.arguments)
+      .filter(([, signal]) => signal !== 0);
+    assert.deepEqual(
+      signals.filter(([pid]) => !roots.includes(pid)),
+      [],
+    );
+  });
+
+  test("the host's hooks see each launch, with the agent's own command and status", async (t) => {
+    const scene = createScene(t);
+    const calls = [];
+    const hook = (name) => (event) =>
+      void calls.push([name, event.command, event.exitCode ?? event.error?.code]);
+    const names = ["onBeforeSpawn", "onSpawned", "onExit", "onSpawnFailed"];
+    const controller = await scene.controller({
+      agents: { mock: scene.agent(), missing: ["no-such-agent"] },
+      processLifecycle: Object.fromEntries(names.map((name) => [name, hook(name)])),
+    });
+    await startTurn(controller.runtime, await controller.ensureSession(session()), "exit 7").result;
+    await assert.rejects(controller.ensureSession(session("other", { agent: "missing" })));
+
+    assert.deepEqual(calls, [
+      ["onBeforeSpawn", process.execPath, undefined],
+      ["onSpawned", process.execPath, undefined],
+      ["onExit", process.execPath, 7],
+      ["onBeforeSpawn", "no-such-agent", undefined],
+      ["onSpawnFailed", "no-such-agent", "ENOENT"],
+    ]);
+  });
+
+  test("an ACPX that lacks a part of it is refused at start-up", async (t) => {
+    const client = { options: {}, close() {} };
+    t.mock.method(AcpxRuntime.prototype, "getManager", async () => ({
+      createClient: () => client,
+    }));
+    await assert.rejects(
+      createScene(t).controller(),
+      /This ACPX has no .*spawnAgentProcess.*Install the version/,
+    );
+  });
+});
