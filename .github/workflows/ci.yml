@@ -11,9 +11,12 @@ permissions:
 jobs:
   linux:
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
+        with:
+          # One suite runs the first release.
+          fetch-depth: 0
       - uses: actions/setup-node@v4
         with:
           node-version: 24

@@ -107,7 +107,12 @@ export function removeFile(path: string): Promise<void> {
 }
 
 export async function makePrivateFolder(path: string): Promise<void> {
-  await mkdir(path, { recursive: true, mode: 0o700 });
+  await mkdir(path, { recursive: true, mode: 0o700 }).catch(async (error: unknown) => {
+    // A recursive mkdir reports a full or read-only disk as ENOENT.
+    if (errorCode(error) !== "ENOENT" || dirname(path) === path) throw error;
+    await makePrivateFolder(dirname(path));
+    await mkdir(path, { mode: 0o700 });
+  });
 }
 
 /** The names in a folder that may not exist yet, or only so many of them. */

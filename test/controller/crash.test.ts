@@ -6,7 +6,7 @@ import { execaNode } from "execa";
 import { fixture } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
 import { runPrompt, say, session } from "../support/sessions.ts";
-import { LINUX } from "../support/systems.ts";
+import { FULL_MATRIX, LINUX } from "../support/systems.ts";
 
 /** False once the host gets to the end before it reaches this step. */
 async function crashAndRecover(t, step, killsWrapper) {
@@ -62,7 +62,7 @@ describe("a host killed at any step of launch and close", { ...LINUX, concurrenc
       for (let crashed = true; crashed;) {
         crashed = false;
         await t.test(
-          `step ${++step}`,
+          `step ${(step += FULL_MATRIX ? 1 : 7)}`,
           async (t) => void (crashed = await crashAndRecover(t, step, killsWrapper)),
         );
       }

@@ -7,7 +7,7 @@ import { killBoth } from "../support/host.ts";
 import { CLI, fixture } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
 import { runPrompt, say, session, statesOf } from "../support/sessions.ts";
-import { BACK_ENDS, UNIX } from "../support/systems.ts";
+import { CHOSEN_BACK_ENDS, UNIX } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
 import { isRunning, signalIfRunning } from "../support/witness.ts";
 
@@ -19,7 +19,7 @@ async function reapAnew({ scene, env }) {
   return (await scene.host({}, { env })).call("reapStartupOrphans");
 }
 
-for (const { backEnd, env } of BACK_ENDS) {
+for (const { backEnd, env } of CHOSEN_BACK_ENDS) {
   describe(`tmux, started during a turn, on the ${backEnd} back end`, TMUX, () => {
     for (const { name, end } of [
       { name: "close", end: ({ host, handle }) => host.call("closeSession", { handle }) },

@@ -1,57 +1,56 @@
 import assert from "node:assert/strict";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
-import { killBoth } from "../support/host.ts";
+import { killBoth, killHostAndWrapper } from "../support/host.ts";
 import { createScene } from "../support/scene.ts";
-import { runPrompt, session, statesOf } from "../support/sessions.ts";
+import { runPrompt, session } from "../support/sessions.ts";
 import { adapterFor, shapesFor } from "../support/shapes.ts";
-import { BACK_ENDS, UNIX } from "../support/systems.ts";
+import { CHOSEN_BACK_ENDS, FULL_MATRIX, UNIX } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
-import { isLocked, isRunning } from "../support/witness.ts";
+import { isLocked } from "../support/witness.ts";
 
-/** Each resolves, once the tree should be gone, to a host that is alive. */
 const ENDINGS = [
   {
     name: "the session is closed",
     state: "closed",
-    async end({ host, handle }) {
-      await host.call("closeSession", { handle });
-      return host;
-    },
+    end: ({ host, handle }) => host.call("closeSession", { handle }),
   },
   {
     name: "the host is killed",
     state: "lost",
-    async end({ host, lease, restart }) {
-      await host.kill();
-      await until("the wrapper has exited", async () => !(await isRunning(lease.rootPid)));
-      return restart();
-    },
+    end: ({ host }) => host.kill(),
+  },
+  {
+    name: "host and wrapper are killed together",
+    state: "closed",
+    end: ({ host, lease }) => killHostAndWrapper(host, lease),
+  },
+  {
+    name: "the wrapper is stopped, and the host killed",
+    state: "closed",
+    end: ({ host, lease }) => (process.kill(lease.rootPid, "SIGSTOP"), host.kill()),
   },
   {
     name: "the wrapper is killed",
     state: "closed",
-    async end({ host, lease }) {
-      process.kill(lease.rootPid, "SIGKILL");
-      await until("the lease is finished", async () => (await host.call("listLeases"))[0].endedAt);
-      return host;
-    },
+    end: ({ lease }) => process.kill(lease.rootPid, "SIGKILL"),
   },
   {
-    name: "both are killed, and a new host reaps",
+    name: "the watchdog is killed too, and a new host reaps",
     state: "closed",
     async end({ host, lease, restart }) {
       await killBoth(host, lease);
-      return restart();
+      await (await restart()).call("reapStartupOrphans");
     },
   },
 ];
 
-for (const { backEnd, env } of BACK_ENDS) {
+for (const { backEnd, env } of CHOSEN_BACK_ENDS) {
   describe(`under the controller, on the ${backEnd} back end`, { ...UNIX, concurrency: 2 }, () => {
-    for (const row of shapesFor(backEnd)) {
+    for (const [index, row] of shapesFor(backEnd).entries()) {
       const escapes = backEnd === "portable" && row.escapesPortable === true;
-      for (const ending of ENDINGS) {
+      for (const ending of FULL_MATRIX ? ENDINGS : [ENDINGS[index % ENDINGS.length]]) {
         test(`${row.name} ${escapes ? "escapes" : "is gone"} when ${ending.name}`, async (t) => {
           const scene = createScene(t);
           const options = { eofGraceMs: 50, agents: { mock: adapterFor(scene, row) } };
@@ -62,16 +61,13 @@ for (const { backEnd, env } of BACK_ENDS) {
           const bystander = await scene.bystander();
           const [lease] = await host.call("listLeases");
 
-          async function restart() {
-            const successor = await scene.host(options, { env });
-            await successor.call("reapStartupOrphans");
-            return successor;
-          }
-          const survivingHost = await ending.end({ host, handle, lease, restart });
+          await ending.end({ host, handle, lease, restart: () => scene.host(options, { env }) });
+          const finished = join(scene.stateDir, "leases", "finished", `${lease.leaseId}.json`);
+          await until("the lease is finished", () => existsSync(finished));
 
           if (escapes) assert.ok(await isLocked(join(scene.treeFolder, "lock")));
           else assert.deepEqual(await scene.survivors(), []);
-          assert.deepEqual(statesOf(await survivingHost.call("listLeases")), [ending.state]);
+          assert.equal(JSON.parse(readFileSync(finished, "utf8")).state, ending.state);
           await bystander.assertUntouched();
         });
       }

@@ -16,6 +16,19 @@ export const BACK_ENDS = [
   { backEnd: "portable", env: PORTABLE },
 ];
 
+/** The gate runs every row of every table. Otherwise a row of each kind stands for the rest. */
+export const FULL_MATRIX = process.env.FULL_MATRIX === "1";
+
+/** Without the full matrix, only the trees run on the weaker back end too. */
+export const CHOSEN_BACK_ENDS = FULL_MATRIX ? BACK_ENDS : BACK_ENDS.slice(0, 1);
+
+export const IS_ROOT = process.getuid?.() === 0;
+
+/** The start of a command that runs without root. */
+export const AS_USER = IS_ROOT
+  ? ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+  : [];
+
 /** The start of a command that runs in new namespaces, as root there. */
 export function unshare(...flags) {
   return ["unshare", ...(process.getuid() === 0 ? [] : ["-U", "-r"]), ...flags];

@@ -5,10 +5,10 @@ import { text } from "node:stream/consumers";
 import { describe, test } from "node:test";
 import { WRAPPER } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
-import { LINUX, UNIX } from "../support/systems.ts";
+import { AS_USER, CHOSEN_BACK_ENDS, LINUX, UNIX } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
 import { isRunning } from "../support/witness.ts";
-import { AS_USER, CHOSEN_BACK_ENDS, createOpenScene, openChannel } from "./support.ts";
+import { createOpenScene, openChannel } from "./support.ts";
 
 for (const { backEnd, env } of CHOSEN_BACK_ENDS) {
   function start(t, command, request = {}) {

@@ -8,10 +8,10 @@ import { Worker } from "node:worker_threads";
 import { execa } from "execa";
 import { fixture, WRAPPER } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
-import { LINUX, NEW_PID_NAMESPACE, UNIX, unshare } from "../support/systems.ts";
+import { CHOSEN_BACK_ENDS, LINUX, NEW_PID_NAMESPACE, UNIX, unshare } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
 import { isRunning, signalIfRunning } from "../support/witness.ts";
-import { CHOSEN_BACK_ENDS, FOREVER } from "./support.ts";
+import { FOREVER } from "./support.ts";
 
 for (const { backEnd, env } of CHOSEN_BACK_ENDS) {
   const start = (args) =>

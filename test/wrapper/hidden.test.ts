@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { execa } from "execa";
-import { LINUX, NEW_PID_NAMESPACE, unshare } from "../support/systems.ts";
-import { AS_USER, createOpenScene, FOREVER, IS_ROOT, openChannel } from "./support.ts";
+import { AS_USER, IS_ROOT, LINUX, NEW_PID_NAMESPACE, unshare } from "../support/systems.ts";
+import { createOpenScene, FOREVER, openChannel } from "./support.ts";
 
 /** Root in a user namespace is an ordinary user once it has lost its capabilities. */
 const WITHOUT_POWER = IS_ROOT ? AS_USER : ["setpriv", "--bounding-set=-all", "--inh-caps=-all"];

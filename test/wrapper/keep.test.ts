@@ -4,8 +4,8 @@ import { describe, test } from "node:test";
 import { execa } from "execa";
 import { createLinuxPlatform } from "../../platform/linux/index.ts";
 import { findKept } from "../../wrapper/protocol.ts";
-import { LINUX } from "../support/systems.ts";
-import { AS_USER, createOpenScene } from "./support.ts";
+import { AS_USER, LINUX } from "../support/systems.ts";
+import { createOpenScene } from "./support.ts";
 
 const ASK = "ulimit -Sm 4242424242";
 const SSH_AGENT = 'ssh-agent -a "$TREE/daemon" && : >"$TREE/daemon.log"';

@@ -5,9 +5,9 @@ import { join } from "node:path";
 import { describe, test } from "node:test";
 import { execa } from "execa";
 import { inPackage, WRAPPER } from "../support/paths.ts";
-import { LINUX, UNIX } from "../support/systems.ts";
+import { AS_USER, CHOSEN_BACK_ENDS, FULL_MATRIX, LINUX, UNIX } from "../support/systems.ts";
 import { signalIfRunning } from "../support/witness.ts";
-import { AS_USER, CHOSEN_BACK_ENDS, createOpenScene, FULL_MATRIX, openChannel } from "./support.ts";
+import { createOpenScene, openChannel } from "./support.ts";
 
 const numberOf = (signal) => constants.signals[`SIG${signal}`] ?? Number(signal);
 const NAMED = "ALRM USR2 PROF VTALRM XCPU XFSZ IO PWR STKFLT ABRT SYS BUS SEGV FPE ILL TRAP";

@@ -9,10 +9,10 @@ import { setTimeout } from "node:timers/promises";
 import { execa } from "execa";
 import { inPackage, WRAPPER } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
-import { LINUX, UNIX } from "../support/systems.ts";
+import { AS_USER, CHOSEN_BACK_ENDS, LINUX, UNIX } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
 import { isRunning } from "../support/witness.ts";
-import { AS_USER, CHOSEN_BACK_ENDS, createOpenScene, openChannel } from "./support.ts";
+import { createOpenScene, openChannel } from "./support.ts";
 
 const QUICK = ["--no-handshake", "--grace-ms=50"];
 

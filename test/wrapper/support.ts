@@ -6,25 +6,12 @@ import { dirname, join } from "node:path";
 import { createInterface } from "node:readline";
 import { fixture, WRAPPER } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
-import { BACK_ENDS } from "../support/systems.ts";
+import { IS_ROOT } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
 import { processesNaming } from "../support/witness.ts";
 
 /** So long that a test can pass only if the wrapper does not wait for it. */
 export const FOREVER = ["--grace-ms", "600000"];
-
-/** The gate runs every row of every table. Otherwise a row of each kind stands for the rest. */
-export const FULL_MATRIX = process.env.FULL_MATRIX === "1";
-
-/** Without the full matrix, only the trees run on the weaker back end too. */
-export const CHOSEN_BACK_ENDS = FULL_MATRIX ? BACK_ENDS : BACK_ENDS.slice(0, 1);
-
-export const IS_ROOT = process.getuid?.() === 0;
-
-/** The start of a command that runs without root. */
-export const AS_USER = IS_ROOT
-  ? ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
-  : [];
 
 let files;
 

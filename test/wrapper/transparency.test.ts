@@ -10,8 +10,7 @@ import { execa } from "execa";
 import manifest from "../../package.json" with { type: "json" };
 import { inPackage, WRAPPER } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
-import { LINUX, UNIX } from "../support/systems.ts";
-import { CHOSEN_BACK_ENDS, FULL_MATRIX } from "./support.ts";
+import { CHOSEN_BACK_ENDS, FULL_MATRIX, LINUX, UNIX } from "../support/systems.ts";
 
 const AWKWARD = [
   "a b",

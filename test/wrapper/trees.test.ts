@@ -5,10 +5,9 @@ import { ENDINGS, grow } from "../support/parent.ts";
 import { WRAPPER } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
 import { SHAPES, shapesFor } from "../support/shapes.ts";
-import { BACK_ENDS, UNIX } from "../support/systems.ts";
+import { BACK_ENDS, FULL_MATRIX, UNIX } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
 import { isLocked, isRunning } from "../support/witness.ts";
-import { FULL_MATRIX } from "./support.ts";
 
 for (const { backEnd, env } of BACK_ENDS) {
   describe(`under the wrapper, on the ${backEnd} back end`, { ...UNIX, concurrency: 2 }, () => {
