@@ -87,14 +87,19 @@ describe("hosts, on the darwin back end", { concurrency: 2 }, () => {
     await bystander.assertUntouched();
   });
 
-  test("ps shows a bare daemon in its session, with its memory", async (t) => {
+  test("ps shows a bare daemon with its memory, and stop ends it", async (t) => {
     const scene = createScene(t);
-    const { daemon } = await hostWithDaemon(scene);
+    const { host, lease, daemon } = await hostWithDaemon(scene);
     const { stdout } = await cli(["ps", "--json", "--state-dir", scene.stateDir]);
     const [{ status, processes }] = JSON.parse(stdout).trees;
     const { name, memoryBytes, startedAt } = processes.find(({ pid }) => pid === daemon);
     assert.deepEqual([status, name], ["live", "perl"]);
     assert.ok(memoryBytes > 0 && Math.abs(Date.now() - startedAt) < 120_000);
+
+    const { exitCode } = await cli(["stop", lease.sessionKey, "--state-dir", scene.stateDir]);
+
+    assert.deepEqual([exitCode, await scene.survivors()], [0, []]);
+    assert.equal((await host.call("listLeases"))[0].ending.cause, "stopped");
   });
 
   test("doctor says why the self-check failed", SIMULATED, async (t) => {

@@ -8,7 +8,7 @@ import { buildStandIn } from "./stand-in.ts";
 
 const OWN_SUITES = ["test/darwin/*.suite.ts"];
 /** On a Mac, `npm test` runs these. Only their cases for this back end are picked. */
-const SHARED_SUITES = ["test/wrapper/*.test.ts", "test/controller/trees.test.ts"];
+const SHARED_SUITES = ["test/wrapper/*.test.ts", "test/controller/{trees,overkill}.test.ts"];
 
 const isSimulated = process.platform === "linux";
 if (isSimulated) enterPidNamespace();
