@@ -1,3 +1,4 @@
+import { now } from "../clock.ts";
 import type { DarwinCalls } from "./calls.ts";
 import type { Kqueue, OpenKqueue } from "./kqueue.ts";
 import { CONSTANTS } from "./layout.ts";
@@ -72,8 +73,8 @@ export class Family {
   }
 
   #adoptNewcomers(): boolean {
-    if (performance.now() - this.#judgedAt > REMEMBER_PIDS_MS) this.#judged.clear();
-    this.#judgedAt = performance.now();
+    if (now() - this.#judgedAt > REMEMBER_PIDS_MS) this.#judged.clear();
+    this.#judgedAt = now();
     const pids = readPids(this.#calls);
     const fresh = pids.flatMap((pid) => {
       const ids = this.#judged.has(pid) ? undefined : readIds(this.#calls, pid);

@@ -9,9 +9,8 @@ import { isSea } from "node:sea";
 import { ADDON_FILE } from "../koffi.ts";
 import type { Platform } from "../types.ts";
 import { createDarwinPlatform } from "./index.ts";
-import { HUNG_UP_FD, PASSED, runSelfCheck } from "./self-check.ts";
+import { CHECK_VARIABLE, HUNG_UP_FD, PASSED, runSelfCheck } from "./self-check.ts";
 
-const CHECK_VARIABLE = "ACPX_WRAPPER_SELF_CHECK";
 const CHECK_LIMIT_MS = 15_000;
 const THIS_FILE = import.meta.filename;
 

@@ -13,6 +13,8 @@ import { createDarwinPlatform } from "./index.ts";
 import { bindKqueue } from "./kqueue.ts";
 import type { DarwinProcess } from "./process.ts";
 
+/** Set for the child, which then does nothing else. */
+export const CHECK_VARIABLE = "ACPX_WRAPPER_SELF_CHECK";
 export const PASSED = "passed";
 /** The parent hangs this up at once. It writes to stdin, and keeps that open. */
 export const HUNG_UP_FD = 3;
@@ -57,7 +59,7 @@ async function checkSelf(platform: Platform): Promise<DarwinProcess> {
     "the arguments",
     [process.argv0, ...process.argv.slice(2)].every((a) => argv.includes(a)),
   );
-  expect("the environment", variableOf(listed, "ACPX_WRAPPER_SELF_CHECK") === "1");
+  expect("the environment", variableOf(listed, CHECK_VARIABLE) === "1");
 
   // Were two alike, strangers would pass for descendants.
   const ids = table.all.flatMap(({ uniqueId }: DarwinProcess) => uniqueId ?? []);
