@@ -3,6 +3,7 @@ import type { AcpProcessStarted } from "acpx/runtime";
 import { DEFAULT_EOF_GRACE_MS } from "../../leases/options.ts";
 import { createHider, programOf } from "../../leases/start/secrets.ts";
 import { intentOf } from "../../leases/store/ending.ts";
+import { NEEDS_ARGV } from "../../platform/agent-line.ts";
 import type { Launch } from "../live/launch.ts";
 import type { Launches } from "../live/launches.ts";
 import type { Operation } from "../live/operation.ts";
@@ -21,6 +22,8 @@ export function takeOverProcesses(client: Client, operation: Operation, launches
   const { agentCommand, agentArgv, agentProcessEnv, sessionOptions } = client.options;
   const key = client.options.processLaunchScope?.sessionKey ?? DOCTOR_KEY;
   const words = wordsOf(agentArgv ?? agentCommand);
+  // A record of an older release may hold only a line.
+  if (NEEDS_ARGV) client.options.agentArgv = words;
   const program = programOf(words);
   const hide = createHider(words, { ...process.env, ...sessionOptions?.env, ...agentProcessEnv });
   operation.program = program;

@@ -1,16 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { openGateway, optionsFor } from "./gateway.ts";
-import { assertAllDie, assertAllLive, eventually, fixture, openScene } from "./scene.ts";
-
-async function startHost(scene, overrides) {
-  const options = JSON.stringify(optionsFor(scene, overrides));
-  const { child, output } = scene.start([...fixture("host.mjs"), options]);
-  const host = await scene.meet("host");
-  await eventually("its session is open", () => host.leases || !host.alive);
-  assert.ok(host.alive, output.stderr);
-  return { child, host, lease: host.leases[0] };
-}
+import { openGateway, startHost } from "./gateway.ts";
+import { assertAllDie, assertAllLive, eventually, openScene } from "./scene.ts";
 
 test("a session takes a turn, survives a cancel, and is gone after close", async (t) => {
   const scene = await openScene(t);

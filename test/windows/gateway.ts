@@ -1,7 +1,8 @@
+import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { createLifecycleController } from "acpx-lifecycle";
-import { AGENT } from "./scene.ts";
+import { AGENT, eventually, fixture } from "./scene.ts";
 
 export function optionsFor(scene, overrides = {}) {
   const stateDir = join(scene.folder, "state & more");
@@ -24,6 +25,8 @@ export async function openGateway(scene, overrides = {}, create = createLifecycl
   return {
     controller,
     stateDir: options.stateDir,
+    events,
+    causes: async () => (await controller.listLeases()).map(({ ending }) => ending?.cause),
     signals: () => events.filter(({ type }) => type === "signalled"),
     states: async () => (await controller.listLeases()).map(({ state }) => state),
     open: (sessionKey = "main") =>
@@ -41,7 +44,18 @@ export async function openGateway(scene, overrides = {}, create = createLifecycl
         reply += event.text;
         await onText();
       }
-      return { reply, status: (await turn.result).status };
+      const { status, error } = await turn.result;
+      return { reply, status, ...(error && { error: error.message }) };
     },
   };
+}
+
+/** A controller with one open session, in a process that the test can kill. */
+export async function startHost(scene, overrides) {
+  const options = JSON.stringify(optionsFor(scene, overrides));
+  const { child, output } = scene.start([...fixture("host.mjs"), options]);
+  const host = await scene.meet("host");
+  await eventually("its session is open", () => host.leases || !host.alive);
+  assert.ok(host.alive, output.stderr);
+  return { child, host, lease: host.leases[0] };
 }
