@@ -4,6 +4,7 @@ import { copyFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { createFileSessionStore, type AcpSessionRecord, type AcpSessionStore } from "acpx/runtime";
 import { makePrivateFolder } from "../../leases/store/files.ts";
+import { retryWhileBusy } from "../../platform/busy-file.ts";
 import { Operation } from "../live/operation.ts";
 import type { SessionState } from "../state.ts";
 
@@ -39,7 +40,7 @@ export class SessionStore implements AcpSessionStore {
 
   async save(record: AcpSessionRecord): Promise<void> {
     await this.#archiveIfReplaced(record);
-    await this.#filesOf(record.acpxRecordId).save(record);
+    await retryWhileBusy(() => this.#filesOf(record.acpxRecordId).save(record));
   }
 
   #filesOf(recordId: string): AcpSessionStore {
@@ -59,7 +60,7 @@ export class SessionStore implements AcpSessionStore {
       ? join(folder, "discarded", basename(current))
       : join(folder, `${new Date().toISOString().slice(0, 10)}-${randomUUID()}.json`);
     await makePrivateFolder(dirname(path));
-    await copyFile(current, path);
+    await retryWhileBusy(() => copyFile(current, path));
     const reason = previous ? "its conversation is being replaced" : "it could not be read";
     this.#state.emit({ type: "archived", sessionKey: next.name, path, reason });
   }

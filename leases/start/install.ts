@@ -1,15 +1,16 @@
 import { createHash, randomUUID } from "node:crypto";
 import { constants, existsSync, readFileSync, statSync } from "node:fs";
-import { chmod, copyFile, rename, rm } from "node:fs/promises";
+import { chmod, copyFile, rename } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { basename, dirname, join } from "node:path";
 import { execa } from "execa";
 import { BINARY_FILE, findBinary } from "../../platform/binary.ts";
+import { retryWhileBusy } from "../../platform/busy-file.ts";
 import { ADDON_FILE, findAddon } from "../../platform/koffi.ts";
 import type { Command } from "../../platform/types.ts";
 import { CHANNEL_VARIABLE } from "../../wrapper/channel.ts";
 import { WRAPPER_NAME } from "../../wrapper/protocol.ts";
-import { makePrivateFolder, unwritable } from "../store/files.ts";
+import { makePrivateFolder, removeFile, unwritable } from "../store/files.ts";
 
 const PACKAGE = dirname(createRequire(import.meta.url).resolve("acpx-lifecycle/package.json"));
 const BINARY = findBinary(PACKAGE);
@@ -90,7 +91,7 @@ async function install(
 
   async function restore(): Promise<void> {
     for (const { from, to, size } of files) {
-      if (existsSync(to) && statSync(to).size === size) continue;
+      if (hasSize(to, size)) continue;
       await copyInto(root, from, to).catch((error: unknown) => {
         throw unwritable(root, error);
       });
@@ -107,10 +108,15 @@ async function copyInto(root: string, from: string, to: string): Promise<void> {
   try {
     await copyFile(from, draft, constants.COPYFILE_FICLONE);
     await chmod(draft, 0o700);
-    await rename(draft, to);
+    // Another host may have got there first, and Windows cannot replace a program that is running.
+    await retryWhileBusy(async () => hasSize(to, statSync(draft).size) || rename(draft, to));
   } finally {
-    await rm(draft, { force: true });
+    await removeFile(draft);
   }
+}
+
+function hasSize(path: string, size: number): boolean {
+  return existsSync(path) && statSync(path).size === size;
 }
 
 function hashOf(bytes: Buffer): string {

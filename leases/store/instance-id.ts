@@ -1,9 +1,10 @@
 import { randomUUID } from "node:crypto";
-import { link, rm } from "node:fs/promises";
+import { link } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
+import { retryWhileBusy } from "../../platform/busy-file.ts";
 import { errorCode } from "../../platform/errors.ts";
-import { UNREADABLE, versioned } from "./files.ts";
+import { removeFile, UNREADABLE, versioned } from "./files.ts";
 import type { StateDir } from "./state-dir.ts";
 
 /** It has to fit in every lease, and in an environment variable. */
@@ -28,11 +29,11 @@ export async function claimInstanceId(state: StateDir, inherit?: InheritId): Pro
   const draft = `${path}.${randomUUID()}`;
   await state.files.write(draft, { gatewayInstanceId: await peekInstanceId(state, inherit) });
   try {
-    await link(draft, path);
+    await retryWhileBusy(() => link(draft, path));
   } catch (error) {
     if (errorCode(error) !== "EEXIST") throw error;
   } finally {
-    await rm(draft, { force: true });
+    await removeFile(draft);
   }
   const claimed = locate(state).id;
   if (claimed === undefined) throw new Error(`${path} exists but cannot be read`);

@@ -2,6 +2,7 @@ import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import { z } from "zod";
+import { retryWhileBusySync } from "../../platform/busy-file.ts";
 import { errorCode } from "../../platform/errors.ts";
 import { endingSchema, type Intent } from "./ending.ts";
 import { serialize, UNREADABLE, versioned, type Format, type StateFiles } from "./files.ts";
@@ -74,7 +75,7 @@ export class Notes {
   #attempt(change: () => void): unknown {
     try {
       mkdirSync(this.folder, { recursive: true, mode: 0o700 });
-      change();
+      retryWhileBusySync(change);
     } catch (error) {
       return error;
     }
