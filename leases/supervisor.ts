@@ -1,5 +1,6 @@
 import type { Readable, Writable } from "node:stream";
 import { z } from "zod";
+import { mergeEnvironment } from "../platform/environment.ts";
 import { combineReports, type CleanupReport } from "./cleanup/cleanup.ts";
 import type { ReapOptions } from "./cleanup/reap.ts";
 import { LeaseHost } from "./host.ts";
@@ -88,7 +89,7 @@ async function spawnTree(
   warnOfUnknownOptions(options, Object.keys(spawnOptions.shape), host.state.emit);
   const command = [program, ...args] as const;
   const { key = programOf(command), cwd } = options;
-  const env = options.env ? { PATH: process.env.PATH, ...options.env } : process.env;
+  const env = options.env ? mergeEnvironment({ PATH: process.env.PATH }, options.env) : process.env;
 
   const tree = await host.open({ key, command, cwd, env });
   const { stdin, stdout, stderr } = await tree.start().catch((error: unknown) => {

@@ -7,6 +7,7 @@ import { drained, whenClosed } from "../../leases/start/relay.ts";
 import type { Tree } from "../../leases/start/tree.ts";
 import type { WrapperProcess } from "../../leases/start/wrapper-process.ts";
 import { intentOf } from "../../leases/store/ending.ts";
+import { mergeEnvironment } from "../../platform/environment.ts";
 import { errorMessage } from "../../platform/errors.ts";
 import { looksLikeScript, shellCommand } from "../../platform/shell.ts";
 import type { Command } from "../../platform/types.ts";
@@ -28,7 +29,7 @@ export function takeOverTerminals(
   async function create(params: CreateTerminalRequest, authority?: Authority): Promise<string> {
     const cwd = params.cwd ?? manager.cwd;
     const added = (params.env ?? []).map(({ name, value }) => [name, value] as const);
-    const env = { ...process.env, ...Object.fromEntries(added) };
+    const env = mergeEnvironment(process.env, Object.fromEntries(added));
     const tree = await launches.openTerminal(launch, { command: commandOf(params, cwd), cwd, env });
     const wrapper = await tree.start();
     try {
