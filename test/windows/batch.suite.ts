@@ -3,6 +3,7 @@ import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { test } from "node:test";
 import { wrapperBinaryPath as WRAPPER } from "acpx-lifecycle";
+import { hashCommand } from "../../dist/leases/store/lease.js";
 import { openGateway } from "./gateway.ts";
 import { AGENT, assertAllDie, openScene } from "./scene.ts";
 
@@ -51,13 +52,17 @@ for (const { by, spell, skip } of SPELLINGS) {
 test("ACPX's probe of a .cmd adapter gets no handshake", async (t) => {
   const scene = await openScene(t, "alone");
   const cwd = dirname(writeShim(scene, "gemini"));
+  const launches = [];
   const { controller, open } = await openGateway(scene, {
     agents: { fixture: ["gemini.cmd", "--acp"] },
+    processLifecycle: { onBeforeSpawn: (launch) => void launches.push(launch) },
     cwd,
   });
   await open();
   const [probe, session] = await controller.listLeases();
-  assert.equal(probe.adapterPid, undefined);
+  const [{ command, args }] = launches;
+  const flags = ["--grace-ms=1000", `--parent-pid=${process.pid}`, "--no-handshake", "--"];
+  assert.equal(probe.commandHash, hashCommand([probe.wrapperPath, ...flags, command, ...args]));
   assert.ok(probe.rootPid && session.adapterPid);
 });
 

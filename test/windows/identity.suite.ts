@@ -100,12 +100,13 @@ test("a stale lease gets nothing signalled", async (t) => {
     host: process.pid,
   };
   const host = { ...lease.host, birth: earlier(lease.host.birth) };
+  const ofDeadHost = { ...lease, version: 1, host, controllerId: "an earlier one" };
 
   for (const [index, { root, of, sameBirth, outcome }] of STALE_LEASES.entries()) {
     await t.test(`whose root is ${root}`, async () => {
       const { pid: rootPid, birth } = await platform.find(pids[of]);
       const rootBirth = sameBirth ? birth : earlier(birth);
-      const stale = { ...lease, version: 1, leaseId: `stale-${index}`, host, rootPid, rootBirth };
+      const stale = { ...ofDeadHost, leaseId: `stale-${index}`, rootPid, rootBirth };
       writeFileSync(join(ours.stateDir, "leases", `${stale.leaseId}.json`), JSON.stringify(stale));
 
       const { trees } = await ours.controller.reapStartupOrphans();

@@ -14,6 +14,7 @@ test("a package with no binary for Windows runs its wrapper on the host's Node",
   for (const part of [
     "package.json",
     "dist/controller",
+    "dist/leases",
     "dist/platform",
     "dist/visibility",
     "dist/wrapper",
@@ -31,7 +32,7 @@ test("a package with no binary for Windows runs its wrapper on the host's Node",
   const handle = await open();
   const tree = await scene.meetTree();
   const { reason } = await controller.verifyOwnedTree((await controller.listLeases())[0]);
-  assert.equal(reason, "its root is verified");
+  assert.equal(reason, "its wrapper is still running");
   await controller.closeSession({ handle });
   await assertAllDie(tree);
   assert.deepEqual(await states(), ["closed"]);
