@@ -27,7 +27,8 @@ export function retryWhileBusySync(change: () => void): void {
   const deadline = performance.now() + BLOCKING_PATIENCE_MS;
   for (;;) {
     try {
-      return change();
+      change();
+      return;
     } catch (error) {
       if (!isWorthRetrying(error, deadline)) throw error;
     }
