@@ -1,73 +1,80 @@
-import { createRequire } from "node:module";
-import { Command, CommanderError } from "commander";
-import { doctor } from "./doctor.ts";
-import { EXIT } from "./exit.ts";
-import { ps } from "./ps.ts";
+/** The operator's commands, which stand under "acpx-lifecycle" and "openclaw acpx-lifecycle". */
+import { InvalidArgumentError, Option, type Command } from "commander";
+import { errorMessage } from "../platform/errors.ts";
+import { EXIT, UsageError } from "./exit.ts";
+import { history, type HistoryOptions } from "./history.ts";
+import { warn } from "./print.ts";
+import { ps, SORT_KEYS, type PsOptions } from "./ps.ts";
 import { reap } from "./reap.ts";
-import { run, type RunOptions } from "./run.ts";
-import { stop } from "./stop.ts";
+import type { Caller, CommonOptions } from "./state-dir.ts";
+import { stop, type StopOptions } from "./stop.ts";
+import { parseTime } from "./time.ts";
 
-const { version } = createRequire(import.meta.url)("acpx-lifecycle/package.json") as {
-  version: string;
-};
+const DRY_RUN = ["--dry-run", "only say what would be done"] as const;
 
-const program = new Command("acpx-lifecycle")
-  .description(
-    "Run coding agents under leases, see whose processes are whose, and clear them safely.",
-  )
-  .version(version)
-  .showHelpAfterError("Run it with --help for the usage.")
-  .addHelpText(
+export function addCommands(parent: Command, caller: Caller): void {
+  addCommand(parent, "ps", "show each session, what it uses, and its processes")
+    .argument("[session]", "only the session with this key, or those whose key has this in it")
+    .option("--all", "show closed sessions too")
+    .addOption(new Option("--sort <by>", "put the largest first").choices(Object.keys(SORT_KEYS)))
+    .addOption(new Option("--watch", "refresh until Ctrl-C").conflicts("json"))
+    .action((key: string | undefined, options: PsOptions) => exitWith(ps(key, options, caller)));
+
+  addCommand(parent, "stop", "end the processes of sessions; their conversations can go on")
+    .argument("<session-or-lease...>", "a session's key, or the start of a lease's id")
+    .option("--reason <text>", "why, for the history and for the turn that fails")
+    .option(...DRY_RUN)
+    .action((targets: string[], options: StopOptions) => exitWith(stop(targets, options, caller)));
+
+  addCommand(parent, "history", "show when and why agents ended, newest first")
+    .argument("[session-or-lease]", "a session's key, or a lease's id to see its last stderr")
+    .option("--since <when>", "such as 30m, 12h, 7d or 2026-03-01T22:00", parseSince)
+    .option("--failed", "only crashes, and other endings that nobody asked for")
+    .option("-n, --limit <count>", "at most so many (default: 20, or all with --json)", parseLimit)
+    .action((target: string | undefined, options: HistoryOptions) =>
+      exitWith(history(target, options, caller)),
+    );
+
+  addCommand(parent, "reap", "stop the processes that a dead Gateway or other host left running")
+    .option(...DRY_RUN)
+    .action((options: CommonOptions) => exitWith(reap(options, caller)));
+
+  addCommand(parent, "doctor", "find out what this machine can guarantee").action(
+    (options: CommonOptions) =>
+      exitWith(import("./doctor.ts").then(({ doctor }) => doctor(options, caller))),
+  );
+
+  parent.addHelpText(
     "after",
-    "\nExit codes: 0 all is well, 1 failed, 2 usage, 3 needs attention, 130 interrupted.",
-  )
-  .exitOverride();
+    "\nA lease is the record of one run of an agent, and of the processes that came from it." +
+      "\nExit codes: 0 all is well, 1 failed, 2 usage, 3 needs attention, 130 interrupted.",
+  );
+}
 
-function command(name: string, description: string): Command {
-  return program
+export function addCommand(parent: Command, name: string, description: string): Command {
+  return parent
     .command(name)
     .description(description)
     .option("--state-dir <dir>", "the state directory (default: the OpenClaw Gateway's)")
     .option("--json", "print JSON");
 }
 
-function exitWith<Args extends unknown[]>(
-  action: (...args: Args) => Promise<number>,
-): (...args: Args) => Promise<void> {
-  return async (...args) => {
-    process.exitCode = await action(...args);
-  };
+export async function exitWith(outcome: Promise<number>): Promise<void> {
+  process.exitCode = await outcome.catch((error: unknown) => {
+    warn(errorMessage(error));
+    return error instanceof UsageError ? EXIT.usage : EXIT.failed;
+  });
 }
 
-command("run", "open a session, run one turn, show its tree, and close it")
-  .usage("[options] [--agent <name> | -- <adapter...>]")
-  .argument("[adapter...]", "the command of an ACP agent (default: the bundled example)")
-  .option("--agent <name>", "one of ACPX's built-in agents, such as claude or codex")
-  .option("--session <key>", "open or resume this session (default: a new one)")
-  .option("--prompt <text>", "what to say", "Hello!")
-  .action(exitWith((adapter: string[], options: RunOptions) => run(adapter, options)));
+function parseSince(text: string): number {
+  const time = parseTime(text);
+  if (time !== undefined) return time;
+  throw new InvalidArgumentError(
+    "Give an age, such as 30m, 12h or 7d, or a date: 2026-03-01T22:00.",
+  );
+}
 
-command("ps", "show sessions, owners, leases and their live trees")
-  .option("--all", "show closed sessions too")
-  .action(exitWith(ps));
-
-command("stop", "end the processes of sessions; their conversations can go on")
-  .argument("<session-or-lease...>", "a session's key, or the start of a lease's id")
-  .option("--reason <text>", "why, for the history and for the turn that fails")
-  .option("--dry-run", "only say what would be done")
-  .action(exitWith(stop));
-
-command("reap", "stop the trees whose host is dead")
-  .option("--dry-run", "only say what would be done")
-  .action(exitWith(reap));
-
-command("doctor", "find out what this machine can guarantee").action(exitWith(doctor));
-
-export async function runCommand(): Promise<void> {
-  try {
-    await program.parseAsync();
-  } catch (error) {
-    if (!(error instanceof CommanderError)) throw error;
-    process.exitCode = error.exitCode === 0 ? EXIT.ok : EXIT.usage;
-  }
+function parseLimit(text: string): number {
+  if (/^[1-9]\d*$/.test(text)) return Number(text);
+  throw new InvalidArgumentError("Give a whole number above 0.");
 }

@@ -6,26 +6,34 @@ import { setTimeout } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { execaNode } from "execa";
 import type { Containment } from "../controller/index.ts";
-import { findRunning } from "../controller/self-test.ts";
+import { findGaps, findRunning } from "../controller/self-test.ts";
 import { EXIT } from "./exit.ts";
 import { escapeControls, paint, print, printJson } from "./print.ts";
-import { findStateDir, type CommonOptions } from "./state-dir.ts";
+import { findState, type Caller, type CommonOptions } from "./state-dir.ts";
 
 type Check = { ok: boolean; finding: string; remedy?: string };
 
-const DRILL_HOST = fileURLToPath(new URL("drill-host.js", import.meta.url));
-const DRILL_LIMIT_MS = 60_000;
+const SELF_TEST_HOST = fileURLToPath(new URL("self-test-host.js", import.meta.url));
+const SELF_TEST_LIMIT_MS = 60_000;
 const CLEARING_LIMIT_MS = 5000;
-const DRILLS = {
+const ENDINGS = {
   close: "the session is closed",
   host: "the host dies",
   wrapper: "the wrapper is killed",
 };
+const ESCAPE_REMEDIES: Record<Containment["backEnd"], string> = {
+  linux:
+    'Check that the state directory allows programs to run, and that "ulimit -Hx" is unlimited.',
+  darwin:
+    "macOS can lose a daemon that leaves its parent at once. To be sure of those, run the Gateway in a Linux container.",
+  windows: "Check that no security software keeps programs out of Job objects.",
+  portable: "Process groups cannot hold it. Run the Gateway on Linux, or in a container.",
+};
 
-export async function doctor(options: CommonOptions): Promise<number> {
+export async function doctor(options: CommonOptions, caller: Caller): Promise<number> {
   // Beside the real state where possible, since a mount can forbid writing or running.
-  const stateDir = findStateDir(options);
-  const parent = existsSync(stateDir) ? stateDir : tmpdir();
+  const state = findState(options, caller);
+  const parent = existsSync(state.stateDir) ? state.stateDir : tmpdir();
   const scratch = await mkdtemp(join(parent, "doctor-")).catch((cause: unknown) => {
     throw new Error(
       `Cannot write to ${parent}. Run this as the Gateway's user, on a disk with space.`,
@@ -35,13 +43,16 @@ export async function doctor(options: CommonOptions): Promise<number> {
 
   const checks: Check[] = [];
   try {
-    for (const [ending, description] of Object.entries(DRILLS)) {
-      const { containment, survivors } = await drill(scratch, ending);
+    for (const [ending, description] of Object.entries(ENDINGS)) {
+      const { containment, survivors } = await selfTest(scratch, ending);
       if (checks.length === 0) checks.push(checkBinary(containment), checkBackEnd(containment));
-      checks.push(checkDrill(description, survivors, containment));
+      checks.push(checkEnding(description, survivors, containment));
     }
   } finally {
     await rm(scratch, { recursive: true, force: true, maxRetries: 5 });
+  }
+  for (const { problem, remedy } of await findGaps(state)) {
+    checks.push({ ok: false, finding: problem, remedy });
   }
 
   const ok = checks.every((check) => check.ok);
@@ -50,28 +61,30 @@ export async function doctor(options: CommonOptions): Promise<number> {
   return ok ? EXIT.ok : EXIT.attention;
 }
 
-async function drill(
+async function selfTest(
   stateDir: string,
   ending: string,
 ): Promise<{ containment: Containment; survivors: number[] }> {
-  const host = await execaNode(DRILL_HOST, [stateDir, ending], {
+  const host = await execaNode(SELF_TEST_HOST, [stateDir, ending], {
     reject: false,
-    timeout: DRILL_LIMIT_MS,
+    timeout: SELF_TEST_LIMIT_MS,
   });
   if (host.failed)
     throw new Error(`No session could be run here:\n${host.stderr || host.shortMessage}`);
-  const { containment, pids } = JSON.parse(host.stdout) as {
+  const { containment, pids, children } = JSON.parse(host.stdout) as {
     containment: Containment;
     pids: number[];
+    children: number[];
   };
 
+  // The host's watchdog writes in the state directory until it has ended too.
   const deadline = performance.now() + CLEARING_LIMIT_MS;
-  let survivors = await findRunning(pids);
-  while (survivors.length > 0 && performance.now() < deadline) {
+  let running = await findRunning([...pids, ...children]);
+  while (running.length > 0 && performance.now() < deadline) {
     await setTimeout(50);
-    survivors = await findRunning(survivors);
+    running = await findRunning(running);
   }
-  return { containment, survivors };
+  return { containment, survivors: pids.filter((pid) => running.includes(pid)) };
 }
 
 function checkBinary({ whyNoBinary }: Containment): Check {
@@ -88,17 +101,16 @@ function checkBinary({ whyNoBinary }: Containment): Check {
 function checkBackEnd({ backEnd, fallbackReason }: Containment): Check {
   const finding = `Processes are tracked by the ${backEnd} back end`;
   if (fallbackReason === undefined) return { ok: true, finding: `${finding}.` };
-  const remedy = "Install with optional dependencies, mount /proc, and use Linux 5.3 or later.";
+  const remedy =
+    "Install with optional dependencies. On Linux, mount /proc and use kernel 5.3 or later. " +
+    "On macOS, keep the package out of any bundle, and update it after updating macOS.";
   return { ok: false, finding: `${finding}, because ${fallbackReason}.`, remedy };
 }
 
-function checkDrill(ending: string, survivors: number[], { backEnd }: Containment): Check {
+function checkEnding(ending: string, survivors: number[], { backEnd }: Containment): Check {
   const daemon = "A daemon that ignores SIGTERM and erased its environment";
   if (survivors.length === 0) return { ok: true, finding: `${daemon} is stopped when ${ending}.` };
-  const remedy =
-    backEnd === "portable"
-      ? "Process groups cannot hold it. Run the Gateway on Linux, or in a container."
-      : 'Check that the state directory allows programs to run, and that "ulimit -Hx" is unlimited.';
+  const remedy = ESCAPE_REMEDIES[backEnd];
   const finding = `${daemon} escapes when ${ending}. It (pid ${survivors.join(", ")}) ends by itself in a minute.`;
   return { ok: false, finding, remedy };
 }

@@ -1,11 +1,9 @@
-import type { ProcessStatus, ProcessSummary, TreeReport } from "../controller/index.ts";
+import type { AcpxProcessLease, ProcessStatus, ProcessSummary } from "../controller/index.ts";
+import { SHORT_ID_CHARS } from "../controller/lookup.ts";
 import { escapeControls, paint } from "./print.ts";
+import { drawDuration } from "./time.ts";
 
-const UNITS = [
-  ["d", 86_400],
-  ["h", 3600],
-  ["m", 60],
-] as const;
+const ROLES = { terminal: " (a terminal command)", probe: " (a check of the agent's program)" };
 
 /** One line for each process, under its parent. */
 export function drawTree(processes: ProcessStatus[]): string[] {
@@ -23,31 +21,33 @@ export function drawTree(processes: ProcessStatus[]): string[] {
   return draw(undefined, "  ");
 }
 
-/** What a clean-up did to one tree, or would do. */
-export function drawReport({ stopped, spared, survivors }: TreeReport, dryRun = false): string[] {
-  const [stop, spare] = dryRun ? ["would stop", "would spare"] : ["stopped", "spared"];
-  return [
-    ...(stopped.length > 0 ? [`  ${stop} ${stopped.map(nameOf).join(", ")}`] : []),
-    ...spared.map((entry) => `  ${spare} ${nameOf(entry)}: ${entry.reason}`),
-    ...(survivors.length > 0
-      ? [paint("red", `  could not stop ${survivors.map(nameOf).join(", ")}`)]
-      : []),
-  ];
+export function drawKey(sessionKey = "(unknown session)"): string {
+  return paint("bold", escapeControls(sessionKey));
 }
 
-export function drawLeaseId(leaseId: string | undefined): string {
-  return leaseId === undefined ? "no lease" : `lease ${escapeControls(leaseId.slice(0, 8))}`;
+export function drawLease({
+  leaseId,
+  role,
+}: Partial<Pick<AcpxProcessLease, "leaseId" | "role">>): string {
+  if (leaseId === undefined) return "from an older release";
+  return `lease ${escapeControls(leaseId.slice(0, SHORT_ID_CHARS))}${role ? ROLES[role] : ""}`;
+}
+
+export function drawProcess({ name, pid }: ProcessSummary): string {
+  return `${escapeControls(name)} (${pid})`;
+}
+
+export function drawMemory(bytes: number): string {
+  return `${Math.ceil(bytes / 2 ** 20)} MiB`;
+}
+
+export function count(number: number, one: string, many = `${one}s`): string {
+  return `${number} ${number === 1 ? one : many}`;
 }
 
 function describe(entry: ProcessStatus): string {
-  const seconds = Math.max(0, (Date.now() - entry.startedAt) / 1000);
-  const [unit, size] = UNITS.find(([, size]) => seconds >= size) ?? ["s", 1];
-  const memory =
-    entry.residentBytes === undefined ? "" : `, ${Math.ceil(entry.residentBytes / 2 ** 20)} MiB`;
+  const age = drawDuration(Date.now() - entry.startedAt);
+  const memory = entry.memoryBytes === undefined ? "" : `, ${drawMemory(entry.memoryBytes)}`;
   const spared = entry.sparedBecause ? paint("cyan", `  spared: ${entry.sparedBecause}`) : "";
-  return `${nameOf(entry)}  ${paint("dim", `${Math.floor(seconds / size)}${unit}${memory}`)}${spared}`;
-}
-
-function nameOf({ name, pid }: ProcessSummary): string {
-  return `${escapeControls(name)} (${pid})`;
+  return `${drawProcess(entry)}  ${paint("dim", age + memory)}${spared}`;
 }

@@ -3,6 +3,7 @@ import type { LifecycleEvent } from "../controller/index.ts";
 
 /** Controls, and the characters that reorder or break a line. */
 const ACTIVE = /[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu;
+const [CLEAR, WRAP_OFF, WRAP_ON] = ["\x1b[H\x1b[J", "\x1b[?7l", "\x1b[?7h"];
 
 // A reader that has seen enough, such as `head`, must not cut a clean-up short.
 process.stdout.on("error", () => undefined);
@@ -23,6 +24,14 @@ export function paint(style: Parameters<typeof styleText>[0], text: string): str
 
 export function print(...lines: string[]): void {
   process.stdout.write(lines.map((line) => `${line}\n`).join(""));
+}
+
+/** Replaces what the terminal shows. What does not fit is cut, except the last line. */
+export function printScreen(lines: string[]): void {
+  const room = Math.max(3, (process.stdout.rows || 24) - 1);
+  const shown =
+    lines.length > room ? [...lines.slice(0, room - 2), "…", ...lines.slice(-1)] : lines;
+  process.stdout.write(`${CLEAR}${WRAP_OFF}${shown.join("\n")}\n${WRAP_ON}`);
 }
 
 export function printJson(value: object): void {

@@ -4,9 +4,10 @@ import { sendMessage } from "../controller/acpx/conversation.ts";
 import { createGuestController } from "../controller/controller.ts";
 import { inspectState, type AcpSessionRow } from "../controller/index.ts";
 import { assertOwnState } from "../controller/operator.ts";
-import { drawLeaseId, drawReport, drawTree } from "./draw.ts";
+import { drawKey, drawLease, drawTree } from "./draw.ts";
 import { EXIT, UsageError } from "./exit.ts";
-import { escapeControls, paint, print, printJson, warn, warnOfProblem } from "./print.ts";
+import { escapeControls, print, printJson, warn, warnOfProblem } from "./print.ts";
+import { drawOutcome, drawReport } from "./report.ts";
 import { findStateDir, type CommonOptions } from "./state-dir.ts";
 
 export type RunOptions = CommonOptions & { agent?: string; session?: string; prompt: string };
@@ -43,7 +44,7 @@ export async function run(adapter: string[], options: RunOptions): Promise<numbe
     const handle = await Promise.race([opening, interrupts.first]);
     if (!handle) return EXIT.interrupted;
 
-    say(`${paint("bold", escapeControls(sessionKey))}  agent ${escapeControls(agent)}`, "");
+    say(`${drawKey(sessionKey)}  agent ${escapeControls(agent)}`, "");
     void interrupts.first.then(() => controller.cancelTurn(handle)).catch(() => undefined);
     const replying = sendMessage(controller.runtime, handle, options.prompt, (text) => {
       if (!options.json) process.stdout.write(escapeControls(text, "\n\t"));
@@ -56,12 +57,11 @@ export async function run(adapter: string[], options: RunOptions): Promise<numbe
       (tree) => tree.sessionKey === sessionKey,
     );
     for (const { leaseId, processes } of live)
-      say(`${drawLeaseId(leaseId)} is open`, ...drawTree(processes));
+      say(`${drawLease({ leaseId })} is open`, ...drawTree(processes));
     const { trees } = await controller.closeSession({ handle });
     for (const tree of trees) {
-      const state =
-        tree.outcome === "stopped" ? "closed" : `${tree.outcome}: ${escapeControls(tree.reason)}`;
-      say(`${drawLeaseId(tree.leaseId)} is ${state}`, ...drawReport(tree));
+      const state = tree.outcome === "stopped" ? "closed" : drawOutcome(tree);
+      say(`${drawLease(tree)} is ${state}`, ...drawReport(tree));
     }
 
     if (options.json)
@@ -81,7 +81,7 @@ function assertResumable(
 ): void {
   if (lease) {
     throw new Error(
-      `Session "${key}" is in use; "acpx-lifecycle ps" shows it. Close it there, or choose another key.`,
+      `Session "${key}" is in use; "acpx-lifecycle ps" shows it. End it with "acpx-lifecycle stop", or choose another key.`,
     );
   }
   if (isExample && agent !== "example" && messageCount > 0) {

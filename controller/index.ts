@@ -5,6 +5,7 @@ export {
   wrapperScriptPath,
 } from "../leases/index.ts";
 export { createLifecycleController } from "./controller.ts";
+export { readHistory } from "./history.ts";
 export { LookupError } from "./lookup.ts";
 export { inspectState, reapState, stopState } from "./operator.ts";
 export { SessionAccessError } from "./sessions/operations.ts";
@@ -33,6 +34,7 @@ export type {
   ControlledRuntime,
 } from "./acpx/types.ts";
 export type { AcpxLifecycleController, ControllerOptions, LifecycleController } from "./api.ts";
+export type { HistoryEntry, HistoryQuery } from "./history.ts";
 export type { StateSnapshot, StopOptions } from "./operator.ts";
 export type { AdjustableOptions, LifecycleOptions } from "./options.ts";
 export type { CloseSessionInput } from "./sessions/close.ts";

@@ -2,7 +2,7 @@
 import { statSync } from "node:fs";
 import { join } from "node:path";
 import { combineReports, type CleanupReport } from "../leases/cleanup/cleanup.ts";
-import { reap, type ReapOptions } from "../leases/cleanup/reap.ts";
+import { clear, reap, type ReapOptions } from "../leases/cleanup/reap.ts";
 import { stopLeases } from "../leases/cleanup/stop.ts";
 import { LeaseTarget } from "../leases/cleanup/targets.ts";
 import { inspect, type TreeStatus } from "../leases/inspect.ts";
@@ -77,7 +77,13 @@ export async function stopState(options: LifecycleOptions & StopOptions): Promis
     (lease) => !isFinished(lease) && (named.has(lease) || leaseIds.includes(lease.leaseId)),
   );
   const intent = { ...intentOf("stopped", reason), ...(stoppedBy && { stoppedBy }) };
-  return combineReports(await stopLeases(scope, leases, intent, options));
+  // A session with no lease may have a tree that an older release started.
+  const bare = targets.filter((name) => !leases.some(({ sessionKey }) => sessionKey === name));
+  const unleased = (bare.length > 0 ? await findUnleased(scope.state, scope.observer) : []).filter(
+    ({ subject }) => bare.some((name) => name === subject.sessionKey),
+  );
+  const reports = [stopLeases(scope, leases, intent, options), clear(scope, unleased, options)];
+  return combineReports((await Promise.all(reports)).flat());
 }
 
 /** An option that is not given is the one that the directory's last host had. */

@@ -4,6 +4,7 @@ import { look } from "../leases/cleanup/sweep.ts";
 import { LeaseTarget } from "../leases/cleanup/targets.ts";
 import type { AcpxProcessLease } from "../leases/store/lease.ts";
 import { loadPlatform } from "../platform/index.ts";
+import type { Gap } from "../platform/types.ts";
 import { openFromOutside } from "./operator.ts";
 import type { LifecycleOptions } from "./options.ts";
 
@@ -13,6 +14,18 @@ export async function killRoot(options: LifecycleOptions, lease: AcpxProcessLeas
   const cleanup = new Cleanup(new LeaseTarget(state, lease), observer.system, state.emit);
   await look(observer, [cleanup]);
   if (cleanup.root) await cleanup.signal("SIGKILL", "a self-test", [cleanup.root]);
+}
+
+/** This process's: its wrappers and its watchdog. */
+export async function findChildren(): Promise<number[]> {
+  const table = await (await loadPlatform()).list();
+  return table.all.filter(({ parentPid }) => parentPid === process.pid).map(({ pid }) => pid);
+}
+
+/** What weakens containment for this process, or for the host that last opened a lease here. */
+export async function findGaps(options: LifecycleOptions): Promise<Gap[]> {
+  const { state, observer } = await openFromOutside(options);
+  return observer.system.gaps?.((await state.leases.all()).at(-1)?.host?.pid) ?? [];
 }
 
 export async function findRunning(pids: number[]): Promise<number[]> {

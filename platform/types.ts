@@ -54,7 +54,8 @@ export interface Platform extends ProcessSystem {
   usage(processes: readonly ProcessIdentity[]): Promise<Map<number, Usage>>;
   /** Absent where a tree can be found only by listing every process. */
   createMeter?(): Meter;
-  gaps?(): Gap[];
+  /** `hostPid` is for a caller that is not itself the host. */
+  gaps?(hostPid?: number): Gap[];
   /** The calling thread, which `find` knows by this birth for as long as it lives. */
   thisThread?(): ProcessIdentity | undefined;
   /** For display only. */

@@ -51,7 +51,7 @@ export function whyRootIsUnverified(
   }
   // This process may run the older plugin too, but a session that it closes is its own to stop.
   if (isClosing && root.parentPid === table.selfPid) return undefined;
-  return mayHaveHost(root, table) ? "its host is alive" : undefined;
+  return mayHaveHost(root, table) ? "the program that started it may still be running" : undefined;
 }
 
 export function mayHaveHost(root: LiveProcess, table: ProcessTable): boolean {
@@ -74,17 +74,17 @@ export function whyRecordIsUnverified(
   }
   const leaseId = oldLeaseIdOf(root);
   if (leaseId !== undefined && leaseId !== flagOf(stored, LEASE_FLAG)) {
-    return "its root belongs to another lease";
+    return "its pid belongs to another session";
   }
   if (stored.some(isOldWrapper)) {
     return runsOldWrapper(root, facts.wrapperRoot)
       ? undefined
-      : "its root is no wrapper of this Gateway";
+      : "its pid belongs to a program that this Gateway did not start";
   }
   const live = withoutLeaseMarkers(root.details?.argv ?? []);
   return commandsAgree(withoutLeaseMarkers(stored), live)
     ? undefined
-    : "its root runs another command";
+    : "its pid belongs to another program";
 }
 
 export function mayHaveStarted({ agentStartedAt }: RecordSummary, bornAt: number): boolean {

@@ -91,7 +91,9 @@ function followLease(
   const eldest = heirs.at(-1);
   const isOtherHost = ({ pid }: LiveProcess): boolean =>
     pid !== table.selfPid && wrappers.some(({ parentPid }) => parentPid === pid);
-  const doubt = heirs.some(isOtherHost) ? "a live host has inherited its environment" : undefined;
+  const doubt = heirs.some(isOtherHost)
+    ? "a Gateway that is running may have come from it"
+    : undefined;
   return eldest && { ...source, process: eldest, isRoot: false, doubt };
 }
 

@@ -24,7 +24,7 @@ export class IdleAgents {
     if (busy !== this.#idle.has(launch)) return;
     if (busy) this.#idle.delete(launch);
     else this.#idle.set(launch, performance.now());
-    const activity = { busy, idleSince: busy ? undefined : Date.now() };
+    const activity = { busy, [busy ? "busySince" : "idleSince"]: Date.now() };
     this.#host.state.notes.write(launch.tree.lease.leaseId, "activity", activity);
     this.schedule();
   }

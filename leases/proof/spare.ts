@@ -33,7 +33,7 @@ export function findSpared(query: TreeQuery, tree: Set<LiveProcess>, evidence: E
     ],
     ["it is an ancestor of this process", lineage],
     [
-      "it belongs to another lease's host",
+      "it belongs to a program that is running other sessions",
       table.withDescendants(otherHosts(query, belowRoot, evidence)),
     ],
     ["it belongs to a daemon that is meant to live", findKept(table, belowRoot, keepRule)],

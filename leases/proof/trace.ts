@@ -25,7 +25,10 @@ export function traceTree(query: TreeQuery, evidence: Evidence): Verdict {
     return { answer: "ours", reason, members: table.childrenFirst(tree), spared };
   }
   if (spared.some(({ process }) => process === query.root || process.pid === query.adapterPid)) {
-    return { ...unknown("its root or its adapter has to be spared"), spared };
+    return {
+      ...unknown("its wrapper or its agent is one of the processes that must be left running"),
+      spared,
+    };
   }
   if (!table.settled) return unknown("processes came and went too fast to be sure");
   return { ...gone("none of its processes is left"), spared };

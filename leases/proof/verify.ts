@@ -27,14 +27,16 @@ export function verifyLease(
     return unknown("it is another Gateway's lease");
   }
   if (lease.wrapperRoot !== evidence.wrapperRoot) {
-    return unknown("it was issued in another state directory");
+    return unknown("its lease was copied from another state directory");
   }
   if (!isInside(lease.wrapperRoot, lease.wrapperPath)) {
-    return unknown("its wrapper path is outside the wrapper root");
+    return unknown("its lease names a wrapper outside this state directory");
   }
   const place = placeOf(lease, evidence.realm);
   if (place === "elsewhere") {
-    return unknown("it is from another machine, pid namespace or back end");
+    return unknown(
+      "it was started on another machine, in another container, or with another way of tracking processes",
+    );
   }
   if (place === "earlier boot") return gone("the machine has restarted since");
 
@@ -76,12 +78,13 @@ function whyRootIsUnverified(
   root: LiveProcess,
   { table }: Evidence,
 ): string | undefined {
-  if (!runsWrapper(root, lease)) return "its root does not run its wrapper";
+  if (!runsWrapper(root, lease)) return "the process that its lease names does not run its wrapper";
   if (root.details?.environment && !hasEnvironmentOf(root, lease)) {
-    return "its root's environment does not name it";
+    return "its wrapper's environment does not name its lease";
   }
   const adapter = table.childrenOf(root).find(({ pid }) => pid === lease.adapterPid);
-  if (adapter && adapter.groupId !== lease.processGroupId) return "its adapter is in another group";
+  if (adapter && adapter.groupId !== lease.processGroupId)
+    return "its agent is in another group of processes than its lease says";
   return undefined;
 }
 
@@ -92,7 +95,9 @@ function whyAbsenceIsUnverified(lease: AcpxProcessLease, { table }: Evidence): s
     runsWrapper(entry, lease) &&
     hasEnvironmentOf(entry, lease);
   const named = table.having(leaseIdOf, lease.leaseId);
-  return named.some(isLookalike) ? "its wrapper is running, but not as its root" : undefined;
+  return named.some(isLookalike)
+    ? "its wrapper is running, but is not the process that its lease names"
+    : undefined;
 }
 
 function runsWrapper({ details }: LiveProcess, lease: AcpxProcessLease): boolean {

@@ -7,7 +7,7 @@ import { errorCode } from "../../platform/errors.ts";
 import { endingSchema, type Intent } from "./ending.ts";
 import { serialize, UNREADABLE, versioned, type Format, type StateFiles } from "./files.ts";
 
-export type Activity = { busy: boolean; idleSince?: number };
+export type Activity = { busy: boolean; busySince?: number; idleSince?: number };
 
 type Contents = {
   /** An operator's request. It stays with the lease, for a host that is slow to notice. */
@@ -20,7 +20,13 @@ type Kind = keyof Contents | "asked";
 
 const FORMATS: { [K in keyof Contents]: Format<Contents[K]> } = {
   stop: versioned(endingSchema),
-  activity: versioned(z.object({ busy: z.boolean(), idleSince: z.number().optional() })),
+  activity: versioned(
+    z.object({
+      busy: z.boolean(),
+      busySince: z.number().optional(),
+      idleSince: z.number().optional(),
+    }),
+  ),
   stderr: versioned(z.object({ text: z.string() })),
 };
 

@@ -26,11 +26,11 @@ const NO_INIT: Gap = {
   remedy: "Start the container with an init: docker run --init, or tini as its entry point.",
 };
 
-export function findGaps(calls: LinuxCalls): Gap[] {
+export function findGaps(calls: LinuxCalls, hostPid = process.pid): Gap[] {
   return [
     ...(isProcHidden() ? [HIDDEN_PROC] : []),
     ...(calls.canSetMark() ? [] : [NO_MARK]),
-    ...(isFirstProcessNode() ? [NO_INIT] : []),
+    ...(hostPid === 1 || isFirstProcessNode() ? [NO_INIT] : []),
   ];
 }
 

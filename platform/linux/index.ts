@@ -38,7 +38,7 @@ export function createLinuxPlatform(): Platform {
     residentBytes: (pid) => Promise.resolve(readBytes(pid, "status", ["VmRSS"])[0]),
     usage: readUsage,
     createMeter: listsChildren() ? () => createMeter(calls.pageBytes()) : undefined,
-    gaps: () => findGaps(calls),
+    gaps: (hostPid) => findGaps(calls, hostPid),
     thisThread: readThisThread,
     timeOf: (birth) => Date.now() - uptime() * 1000 + Number(birth) * TICK_MS,
     deliver: (target, signal) => Promise.resolve().then(() => deliver(calls, target, signal)),

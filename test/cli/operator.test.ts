@@ -1,21 +1,19 @@
 import assert from "node:assert/strict";
-import { mkdirSync, readdirSync, statSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { execa } from "execa";
+import { createOldRelease, KEY } from "../controller/old-release.ts";
 import { killBoth } from "../support/host.ts";
+import { openSession } from "../support/open-session.ts";
 import { CLI } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
 import { runPrompt, session } from "../support/sessions.ts";
-import { LINUX, PORTABLE } from "../support/systems.ts";
+import { LINUX } from "../support/systems.ts";
 import { isRunning } from "../support/witness.ts";
+import { cli, cliIn, snapshot } from "./support.ts";
 
-const cli = (args, env = {}) => execa(process.execPath, [CLI, ...args], { reject: false, env });
-const snapshot = (folder) =>
-  ["", ...readdirSync(folder, { recursive: true })].map((name) => [
-    name,
-    statSync(join(folder, name)).mtimeMs,
-  ]);
+const DAY_MS = 86_400_000;
 
 /** A Gateway's state with one live session, and one orphan whose daemon has a hostile name. */
 async function crowdedMachine(t) {
@@ -48,7 +46,7 @@ async function crowdedMachine(t) {
 }
 
 describe("acpx-lifecycle ps and reap", LINUX, () => {
-  test("ps draws each tree with its owner and verdict, as inert text, and writes nothing", async (t) => {
+  test("ps draws each tree with its owner and verdict, with controls escaped, and writes nothing", async (t) => {
     const { scene, daemon, env } = await crowdedMachine(t);
     const before = snapshot(scene.folder);
     const [text, json] = [
@@ -59,12 +57,12 @@ describe("acpx-lifecycle ps and reap", LINUX, () => {
     assert.deepEqual([text.exitCode, json.exitCode], [3, 3]);
     assert.match(
       text.stdout,
-      /agent:codex:acp:1 {2}agent codex, owner agent:main:main\n {2}live {2}lease \w+ \(open\): its host is alive.*\n {2}└─ acpx-wrapper \(\d+\) {2}\d+s, \d+ MiB\n {5}└─ node/,
+      /agent:codex:acp:1 {2}agent codex, owner agent:main:main, idle for [\dms ]+, \d+ MiB, \d+\.\ds of CPU, 2 processes\n {2}live {2}lease \w{8}: started by pid \d+\n {2}└─ acpx-wrapper \(\d+\) {2}[\dms ]+, \d+ MiB\n {5}└─ node/,
     );
     assert.match(
       text.stdout,
       new RegExp(
-        `ORPHAN .*its host is dead.*\\n  └─ \\\\u001b\\[2Jx\\\\u000a\\\\u009b \\(${daemon}\\)`,
+        `ORPHAN .*the program that started it has died.*\\n  └─ \\\\u001b\\[2Jx\\\\u000a\\\\u009b \\(${daemon}\\)`,
       ),
     );
     for (const { stdout } of [text, json])
@@ -84,7 +82,7 @@ describe("acpx-lifecycle ps and reap", LINUX, () => {
 
     const dry = await cli(["reap", "--dry-run"], env);
     assert.match(dry.stdout, new RegExp(`would stop .*\\(${daemon}\\)`));
-    assert.match(dry.stdout, /left to its host: its host is alive/);
+    assert.match(dry.stdout, /still in use: the program that started it is running/);
     assert.deepEqual(snapshot(scene.folder), before);
     assert.ok(await isRunning(daemon));
 
@@ -128,32 +126,46 @@ describe("acpx-lifecycle ps and reap", LINUX, () => {
     assert.match(missing.stderr, /no state directory at .*--state-dir/);
 
     mkdirSync(stateDir);
-    for (const command of ["ps", "reap"])
+    for (const command of ["ps", "reap", "history"])
       assert.equal((await cli([command, "--state-dir", stateDir])).exitCode, 0);
     assert.deepEqual(readdirSync(stateDir), []);
   });
 });
 
-describe("acpx-lifecycle doctor", LINUX, () => {
-  test("clears a real tree three ways, and leaves no file", async (t) => {
-    const { folder } = createScene(t);
-    const { exitCode, stdout } = await cli(["doctor", "--state-dir", folder]);
-    assert.equal(exitCode, 0, stdout);
-    assert.equal(stdout.match(/^ok .* is stopped when /gm).length, 3);
-    assert.deepEqual(readdirSync(folder), []);
+describe("beside a host with other settings", LINUX, () => {
+  test("run expires no lease that the host's retentionMs keeps", async (t) => {
+    const { scene, controller, handle } = await openSession(t, [], { retentionMs: 30 * DAY_MS });
+    await controller.closeSession({ handle });
+    const [{ leaseId }] = await controller.listLeases();
+    const path = join(scene.stateDir, "leases", "finished", `${leaseId}.json`);
+    const longAgo = { startedAt: Date.now() - 10 * DAY_MS, endedAt: Date.now() - 10 * DAY_MS };
+    writeFileSync(path, JSON.stringify({ ...JSON.parse(readFileSync(path, "utf8")), ...longAgo }));
+
+    assert.equal((await cliIn(scene, "run")).exitCode, 0);
+    assert.ok(existsSync(path));
+    await controller.configure({ retentionMs: undefined });
+    assert.equal((await cliIn(scene, "run")).exitCode, 0);
+    assert.ok(!existsSync(path));
   });
 
-  test("finds the gaps of the portable back end, each with a remedy", async (t) => {
-    const { exitCode, stdout } = await cli(
-      ["doctor", "--json", "--state-dir", createScene(t).folder],
-      PORTABLE,
-    );
-    const gaps = JSON.parse(stdout).checks.filter(({ ok }) => !ok);
-    assert.equal(exitCode, 3);
-    assert.equal(gaps.length, 3);
-    for (const { finding, remedy } of gaps) {
-      assert.match(remedy, /Process groups cannot hold it/);
-      assert.ok(finding.includes("escapes"));
-    }
+  test("no command touches an older release's tree while the host has legacy: false", async (t) => {
+    const { scene, options, stateDir, commands, run } = createOldRelease(t);
+    await (await run(commands.A)).crash();
+    const outcomes = async (...args) => {
+      const { stdout } = await cliIn({ stateDir }, ...args, "--json");
+      return JSON.parse(stdout).trees.map(({ outcome, status }) => outcome ?? status);
+    };
+
+    await scene.controller({ ...options, legacy: false });
+    for (const args of [["ps"], ["reap"], ["stop", KEY]])
+      assert.deepEqual(await outcomes(...args), []);
+    assert.equal((await cliIn({ stateDir }, "run")).exitCode, 0);
+    assert.equal((await scene.survivors()).length, 1);
+
+    await scene.controller(options);
+    assert.deepEqual(await outcomes("ps"), ["orphan"]);
+    assert.deepEqual(await outcomes("reap", "--dry-run"), ["stopped"]);
+    assert.deepEqual(await outcomes("stop", KEY), ["stopped"]);
+    assert.deepEqual(await scene.survivors(), []);
   });
 });

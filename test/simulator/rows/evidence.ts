@@ -148,7 +148,7 @@ export const EVIDENCE: Row[] = [
       root.environment = environmentOf({ ...lease, ...wrong });
     },
     ...LEFT,
-    reason: /environment does not name it/,
+    reason: /environment does not name its lease/,
   })),
   {
     name: "the lease names a group that its adapter is not in",
@@ -166,19 +166,19 @@ export const EVIDENCE: Row[] = [
       root.executable = lease.wrapperPath = pathFrom(lease.wrapperRoot);
     },
     ...LEFT,
-    reason: /outside the wrapper root/,
+    reason: /outside this state directory/,
   })),
   {
     name: "the lease has its root's pid wrong",
     arrange: (world) => (world.launch().lease.rootPid = world.bystander.pid),
     ...LEFT,
-    reason: /not as its root/,
+    reason: /not the process that its lease names/,
   },
   {
     name: "the lease has its root's birth wrong",
     arrange: (world) => (world.launch().lease.rootBirth = world.bystander.birth),
     ...LEFT,
-    reason: /not as its root/,
+    reason: /not the process that its lease names/,
   },
   {
     name: "a stored group id proves nothing without a proven member in it",

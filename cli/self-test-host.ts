@@ -1,8 +1,8 @@
-/** A host for one of the doctor's drills: it grows a stubborn tree, and ends it in one way. */
+/** A host for one of the doctor's self-tests: it grows a stubborn tree, and ends it in one way. */
 import { writeSync } from "node:fs";
 import { sendMessage } from "../controller/acpx/conversation.ts";
 import { createLifecycleController } from "../controller/index.ts";
-import { killRoot } from "../controller/self-test.ts";
+import { findChildren, killRoot } from "../controller/self-test.ts";
 import { EXAMPLE_AGENT } from "./run.ts";
 
 const [stateDir = "", ending] = process.argv.slice(2);
@@ -17,7 +17,7 @@ const controller = await createLifecycleController({
 });
 
 const handle = await controller.ensureSession({
-  sessionKey: `drill-${process.pid}`,
+  sessionKey: `self-test-${process.pid}`,
   agent: "example",
   mode: "persistent",
 });
@@ -26,7 +26,8 @@ const lease = (await controller.findSession(handle.sessionKey))?.lease;
 const helperPid = Number(/pid (\d+)/.exec(reply.text)?.[1]);
 if (!lease || !helperPid) throw new Error("the example agent did not start its helper");
 const pids = [lease.rootPid, lease.adapterPid, helperPid];
-writeSync(1, JSON.stringify({ containment: controller.containment, pids }));
+const { containment } = controller;
+writeSync(1, JSON.stringify({ containment, pids, children: await findChildren() }));
 
 if (ending === "close") await controller.closeSession({ handle });
 if (ending === "wrapper") {

@@ -1,0 +1,57 @@
+import { readHistory, type HistoryEntry } from "../controller/history.ts";
+import { describeEnding, describeStatus, isFailure } from "../leases/store/ending.ts";
+import { drawKey, drawLease, drawMemory } from "./draw.ts";
+import { EXIT } from "./exit.ts";
+import { escapeControls, paint, print, printJson } from "./print.ts";
+import { findExistingState, type Caller, type CommonOptions } from "./state-dir.ts";
+import { drawDuration, drawTime } from "./time.ts";
+
+export type HistoryOptions = CommonOptions & { since?: number; failed?: boolean; limit?: number };
+
+const SCREENFUL = 20;
+
+export async function history(
+  target: string | undefined,
+  options: HistoryOptions,
+  caller: Caller,
+): Promise<number> {
+  const { since, failed, json, limit = json ? undefined : SCREENFUL } = options;
+  const state = findExistingState(options, caller);
+  const { leases, total } = await readHistory({ ...state, target, since, failed, limit });
+
+  if (json) printJson({ stateDir: state.stateDir, leases, total });
+  else if (total === 0) print("No agent has ended that matches, or it was too long ago.");
+  else {
+    print(leases.flatMap(drawEntry).join("\n"));
+    if (total > leases.length) print(`${total - leases.length} more. Raise --limit to see them.`);
+    if (leases.some(({ hasStderr, stderr }) => hasStderr && stderr === undefined)) {
+      print(`To read the stderr that was kept, run "${caller.command} history LEASE_ID".`);
+    }
+  }
+  return EXIT.ok;
+}
+
+function drawEntry(entry: HistoryEntry): string[] {
+  const { sessionKey, startedAt, endedAt, ending, spared, hasStderr, stderr } = entry;
+  const facts = [
+    drawLease(entry),
+    endedAt !== undefined && `ran for ${drawDuration(endedAt - startedAt)}`,
+    ending?.peakMemoryBytes !== undefined && `peak ${drawMemory(ending.peakMemoryBytes)}`,
+    hasStderr && "stderr kept",
+  ].filter(Boolean);
+  const left = spared?.map(({ name, pid }) => `${name} (${pid})`).join(", ");
+  const output = stderr?.split(/\r?\n/).map((line) => `  │ ${escapeControls(line, "\t")}`);
+  return [
+    `${drawTime(endedAt ?? startedAt)}  ${drawKey(sessionKey)}  ${facts.join(", ")}`,
+    `  ${drawEnding(entry)}`,
+    ...(left ? [`  left running on purpose: ${escapeControls(left)}`] : []),
+    ...(output ? ["  its stderr ended with:", ...output] : []),
+  ];
+}
+
+function drawEnding({ ending }: HistoryEntry): string {
+  if (!ending) return "it ended under an older release, which kept no cause";
+  const status = ending.cause === "exited" ? undefined : describeStatus(ending);
+  const text = escapeControls(`${describeEnding(ending)}${status ? ` (${status})` : ""}`);
+  return isFailure(ending) ? paint("red", text) : text;
+}

@@ -1,0 +1,51 @@
+import { isFailure } from "../leases/store/ending.ts";
+import { isFinished, type AcpxProcessLease } from "../leases/store/lease.ts";
+import { lookUp } from "./lookup.ts";
+import { openFromOutside } from "./operator.ts";
+import type { LifecycleOptions } from "./options.ts";
+
+export type HistoryQuery = {
+  /** A session's key, or the unique start of a lease's id. */
+  target?: string;
+  /** Only those that ended at this time or later, in Unix milliseconds. */
+  since?: number;
+  failed?: boolean;
+  limit?: number;
+};
+
+export type HistoryEntry = AcpxProcessLease & {
+  hasStderr: boolean;
+  /** It can hold secrets, so it is there only where a target leads to this one lease. */
+  stderr?: string;
+};
+
+/** Finished leases, newest first. `total` counts those beyond the limit too. Writes nothing. */
+export async function readHistory(
+  options: LifecycleOptions & HistoryQuery,
+): Promise<{ leases: HistoryEntry[]; total: number }> {
+  const { target, since = -Infinity, failed, limit } = options;
+  const { state } = await openFromOutside(options);
+  const all = await state.leases.all();
+  const matches = (target === undefined ? all : lookUp(state, all, target))
+    .filter((lease) => isFinished(lease) && endOf(lease) >= since && (!failed || hasFailed(lease)))
+    .sort((a, b) => endOf(b) - endOf(a));
+
+  const shown = matches.slice(0, limit);
+  const isOne = target !== undefined && shown.length === 1;
+  const leases = shown.map((lease) => ({
+    ...lease,
+    hasStderr: state.notes.has(lease.leaseId, "stderr"),
+    ...(isOne && { stderr: state.notes.read(lease.leaseId, "stderr")?.text }),
+  }));
+  return { leases, total: matches.length };
+}
+
+function endOf({ endedAt, startedAt }: AcpxProcessLease): number {
+  return endedAt ?? startedAt;
+}
+
+/** It is everyday work for an agent to run a command that fails. */
+function hasFailed({ ending, role, state }: AcpxProcessLease): boolean {
+  if (!ending) return state === "lost";
+  return isFailure(ending) && !(role && ending.cause === "exited");
+}
