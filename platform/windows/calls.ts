@@ -16,6 +16,7 @@ const KERNEL32 = {
   CreateProcessW:
     "int (str16, void *, void *, void *, int, uint32, void *, void *, void *, void *)",
   GetConsoleCP: "uint32 ()",
+  GetCurrentThreadId: "uint32 ()",
   GetExitCodeProcess: "int (intptr_t, void *)",
   GetFileType: "uint32 (intptr_t)",
   GetLastError: "uint32 ()",

@@ -1,7 +1,7 @@
 import { hostname } from "node:os";
 import { loadKoffi } from "../koffi.ts";
 import { isEarlier } from "../table.ts";
-import type { Delivery, Platform, ProcessIdentity, Usage } from "../types.ts";
+import type { Delivery, LiveProcess, Platform, ProcessIdentity, Usage } from "../types.ts";
 import { bindWindowsCalls, SELF, type WindowsCalls } from "./calls.ts";
 import { contain } from "./container.ts";
 import { ACCESS, birthOf, exitCodeOf, openProcess, whenExited, withProcess } from "./handle.ts";
@@ -25,7 +25,11 @@ export function createWindowsPlatform(): Platform {
     abilities: { oomScore: false, splitsSharedMemory: true },
     // Births are calendar times, which no later boot repeats.
     realm: () => Promise.resolve({ machine, boot: machine, namespace: "windows" }),
-    find: async (pid) => (await listProcesses(calls)).at(pid),
+    find: async (pid) => (await listProcesses(calls)).at(pid) ?? findThread(calls, pid),
+    thisThread() {
+      const thread = findThread(calls, calls.GetCurrentThreadId());
+      return thread && { pid: thread.pid, birth: thread.birth };
+    },
     list: (query) => listProcesses(calls, query),
     residentBytes: (pid) =>
       Promise.resolve().then(() => readSnapshot(calls).get(pid)?.usage.residentBytes),
@@ -37,6 +41,15 @@ export function createWindowsPlatform(): Platform {
     watchHangUp: (fd, onHangUp) => watchHangUp(calls, fd, onHangUp),
     contain: (command) => Promise.resolve().then(() => contain(calls, command)),
   };
+}
+
+/** Threads take their ids from the same pool as processes. */
+function findThread(calls: WindowsCalls, id: number): LiveProcess | undefined {
+  for (const entry of readSnapshot(calls).values()) {
+    const thread = entry.threads().find(({ pid }) => pid === id);
+    if (thread) return { ...entry.process, ...thread };
+  }
+  return undefined;
 }
 
 function readUsage(calls: WindowsCalls, processes: readonly ProcessIdentity[]): Map<number, Usage> {

@@ -1,4 +1,4 @@
-import type { LiveProcess, Usage } from "../types.ts";
+import type { LiveProcess, ProcessIdentity, Usage } from "../types.ts";
 import type { WindowsCalls } from "./calls.ts";
 
 const SYSTEM_PROCESS_INFORMATION = 5;
@@ -20,9 +20,11 @@ const AT = {
   parentPid: 0x58,
   workingSet: 0x90,
   privateBytes: 0xb8,
+  firstThread: 0x100,
 };
+const THREAD = { bytes: 0x50, created: 0x10, id: 0x30 };
 
-export type SnapshotEntry = { process: LiveProcess; usage: Usage };
+export type SnapshotEntry = { process: LiveProcess; usage: Usage; threads(): ProcessIdentity[] };
 
 /**
  * Every running process, by pid, in the order of their creation. Births do not give that order, since
@@ -54,9 +56,17 @@ export function readSnapshot(calls: WindowsCalls): Map<number, SnapshotEntry> {
       memoryBytes: Number(record.readBigUInt64LE(AT.privateBytes)),
       cpuMs: Number(cpuSteps / STEPS_PER_MS),
     };
-    entries.set(pid, { process, usage });
+    entries.set(pid, { process, usage, threads: () => threadsIn(record) });
   }
   return entries;
+}
+
+function threadsIn(record: Buffer): ProcessIdentity[] {
+  return Array.from({ length: record.readUInt32LE(AT.threads) }, (_, index) => {
+    const thread = record.subarray(AT.firstThread + index * THREAD.bytes);
+    const birth = String(thread.readBigUInt64LE(THREAD.created));
+    return { pid: thread.readUInt32LE(THREAD.id), birth };
+  });
 }
 
 function query(calls: WindowsCalls): Buffer {
