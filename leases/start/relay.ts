@@ -2,7 +2,8 @@ import { Readable } from "node:stream";
 import { setImmediate } from "node:timers/promises";
 import { settlesWithin } from "../timing.ts";
 
-const DRAIN_LIMIT_MS = 50;
+/** How long to wait for a pipe to close, if a process that lives on may be holding it, and if not. */
+export const DRAIN_MS = { perhapsHeld: 50, free: 1000 };
 
 /**
  * A command's output, held for a reader who comes late. Node would throw it away once the wrapper
@@ -26,10 +27,10 @@ export class Relay extends Readable {
   }
 
   /** Takes in what is left in the pipe, then ends. For when the command is gone. */
-  async drain(): Promise<void> {
+  async drain(limitMs: number): Promise<void> {
     this.#isDraining = true;
     this.#source.resume();
-    await drained(this.#sourceClosed);
+    await drained(this.#sourceClosed, limitMs);
     this.#source.destroy();
   }
 
@@ -49,8 +50,11 @@ export function whenClosed(stream: Readable): Promise<unknown> {
 }
 
 /** Waits until all that a dead process wrote has been read, though another may hold the pipe. */
-export async function drained(closed?: Promise<unknown>): Promise<void> {
-  if (closed && (await settlesWithin(closed, DRAIN_LIMIT_MS))) return;
+export async function drained(
+  closed?: Promise<unknown>,
+  limitMs = DRAIN_MS.perhapsHeld,
+): Promise<void> {
+  if (closed && (await settlesWithin(closed, limitMs))) return;
   // Two turns of the event loop hold a whole round of reading, however busy the machine is.
   await setImmediate();
   await setImmediate();

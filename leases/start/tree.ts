@@ -155,7 +155,7 @@ export class Tree {
     target.wasAsked = !!stopping && !done;
     const usedMs = stopping && !done ? performance.now() - stopping.at : 0;
     await sweep(observer, [cleanup], patience.graceMs - usedMs);
-    await wrapper?.drain();
+    await wrapper?.drain(cleanup.verdict.answer === "gone" && cleanup.verdict.spared.length === 0);
 
     const ending = (this.ending ??= this.#decideEnding(cleanup));
     const result = reconcile(cleanup, wrapper, !!wrapper && !isOwnDoing(ending));

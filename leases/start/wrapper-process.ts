@@ -8,7 +8,7 @@ import { sendSignal } from "../../platform/signal.ts";
 import type { Command, ExitStatus, ProcessSystem } from "../../platform/types.ts";
 import { CHANNEL_FD, type WrapperReport } from "../../wrapper/channel.ts";
 import type { Ending } from "../store/ending.ts";
-import { drained, Relay, whenClosed } from "./relay.ts";
+import { DRAIN_MS, drained, Relay, whenClosed } from "./relay.ts";
 
 const STDERR_TAIL_BYTES = 8192;
 const UNREAD_STDERR_BYTES = 1024 * 1024;
@@ -79,7 +79,7 @@ export class WrapperProcess {
 
     const channelClosed = whenClosed(channel);
     this.exited = once(child, "exit").then(async () => {
-      await drained(channelClosed);
+      await drained(channelClosed, DRAIN_MS.free);
       channel.destroy();
     });
     const lines = createInterface(channel).on("error", () => undefined);
@@ -118,8 +118,9 @@ export class WrapperProcess {
     return outcome === "sent";
   }
 
-  async drain(): Promise<void> {
-    await Promise.all([this.stdout.drain(), this.stderr.drain()]);
+  async drain(isTreeEmpty: boolean): Promise<void> {
+    const limitMs = isTreeEmpty ? DRAIN_MS.free : DRAIN_MS.perhapsHeld;
+    await Promise.all([this.stdout.drain(limitMs), this.stderr.drain(limitMs)]);
     // One that is beyond reach must not keep the host alive.
     this.#child.unref();
   }
