@@ -33,22 +33,26 @@ export function decideEnding(history: History): Ending {
 export function reconcile(
   cleanup: Cleanup,
   wrapper: WrapperProcess | undefined,
-  wasAsked: boolean,
+  { wasAsked, isRetry }: { wasAsked: boolean; isRetry: boolean },
 ): TreeReport {
   const { evidence } = cleanup;
   const report = cleanup.report();
   if (evidence instanceof Error) report.problem = evidence.message;
   const survivors = wrapper ? wrapper.reports.done?.survivors : [];
-  if (!isCleared(report) && !(evidence instanceof Error && survivors)) return report;
+  const isVouchedFor = evidence instanceof Error && survivors !== undefined;
+  if (!isCleared(report) && !isVouchedFor) return { ...report, outcome: "incomplete" };
 
   const isHidden = (pid: number): boolean =>
     !report.stopped.some((member) => member.pid === pid) && pidExists(pid);
   const hidden = (survivors ?? []).filter(isHidden);
-  if (hidden.length > 0) {
+  // A wrapper can also know of a child that it cannot name.
+  const isUnexplained = !isRetry && !!survivors?.length && cleanup.signalled.length === 0;
+  if (hidden.length > 0 || isUnexplained) {
     return {
       ...report,
       outcome: "incomplete",
-      reason: "its wrapper could not stop processes that this user cannot see; stop them as root",
+      reason:
+        "its wrapper could not stop processes that cannot be seen from here; stop them as root",
       survivors: hidden.map((pid) => ({ pid, parentPid: 0, name: "?" })),
     };
   }

@@ -157,8 +157,10 @@ export class Tree {
     await sweep(observer, [cleanup], patience.graceMs - usedMs);
     await wrapper?.drain(cleanup.verdict.answer === "gone" && cleanup.verdict.spared.length === 0);
 
+    const isRetry = this.ending !== undefined;
     const ending = (this.ending ??= this.#decideEnding(cleanup));
-    const result = reconcile(cleanup, wrapper, !!wrapper && !isOwnDoing(ending));
+    const wasAsked = !!wrapper && !isOwnDoing(ending);
+    const result = reconcile(cleanup, wrapper, { wasAsked, isRetry });
     const reason = isCleared(result) ? describeEnding(ending) : result.reason;
     const report = await cleanup.finish({ ...result, ending, reason });
     if (isFinished(this.lease)) await this.#host.onFinished(this);

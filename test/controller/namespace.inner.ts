@@ -138,6 +138,40 @@ for (const { name, spoil, cause } of [
   });
 }
 
+/** A host with no more power than an ordinary user's, whose agent has started an ssh-agent. */
+async function hideSshAgent(scene) {
+  await execa`mount -t proc -o hidepid=2 proc /proc`;
+  await execa({ reject: false })`mount -o remount,hidepid=2,gid=12345 /proc`;
+  const prefix = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"];
+  const host = await scene.host(
+    { eofGraceMs: 0, agents: { mock: scene.agent("--ignore-eof") } },
+    { prefix },
+  );
+  const handle = await host.call("ensureSession", session());
+  const script = `eval $(ssh-agent -a "$0/socket"); while cat /proc/$SSH_AGENT_PID/stat; do sleep 0.02; done
+                  echo $SSH_AGENT_PID >"$0/pid"; mv "$0/pid" "$0/ready"`;
+  await host.call("say", handle, runPrompt(["sh", "-c", script, scene.treeFolder]));
+  return { host, handle, sshAgent: await scene.grown(), lease: (await host.call("listLeases"))[0] };
+}
+
+test("a close stops an ssh-agent that hidepid hides", async (t) => {
+  const scene = createScene(t);
+  const bystander = await scene.bystander();
+  const { host, handle, sshAgent } = await hideSshAgent(scene);
+  const { trees } = await host.call("closeSession", { handle });
+  assert.deepEqual([trees[0].outcome, await isRunning(sshAgent)], ["stopped", false]);
+  await bystander.assertUntouched();
+});
+
+test("a close is incomplete while the wrapper has a child that nobody can find", async (t) => {
+  const scene = createScene(t);
+  const { host, handle, sshAgent, lease } = await hideSshAgent(scene);
+  for (const pid of [lease.rootPid, host.pid]) await execa`prlimit --nofile=3 --pid=${pid}`;
+  const { trees } = await host.call("closeSession", { handle });
+  assert.deepEqual([trees[0].outcome, await isRunning(sshAgent)], ["incomplete", true]);
+  assert.equal((await (await scene.supervisor()).listLeases())[0].endedAt, undefined);
+});
+
 test("as pid 1", async (t) => {
   assert.equal(process.pid, 1);
   const scene = createScene(t);

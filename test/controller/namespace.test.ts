@@ -39,6 +39,8 @@ describe("in a pid namespace of its own", LINUX, () => {
     "a full disk at launch gives a clear error, and no process",
     "a close on a full disk ends the tree, and names the cause",
     "a close on a read-only disk ends the tree, and names the cause",
+    "a close stops an ssh-agent that hidepid hides",
+    "a close is incomplete while the wrapper has a child that nobody can find",
   ]) {
     test(name, () => runInside(name, REAPING_INIT));
   }

@@ -4,8 +4,9 @@ import { fixture } from "./paths.ts";
 import { processesNaming } from "./witness.ts";
 
 /** A controller in another process. `call` runs one of its methods, or `say` or `events`. */
-export async function startHost(options, { env = {}, detached = false } = {}) {
-  const child = spawn(process.execPath, ["--expose-gc", fixture("host.mjs")], {
+export async function startHost(options, { env = {}, detached = false, prefix = [] } = {}) {
+  const [program, ...args] = [...prefix, process.execPath, "--expose-gc", fixture("host.mjs")];
+  const child = spawn(program, args, {
     stdio: ["ignore", "inherit", "inherit", "ipc"],
     env: { ...process.env, ...env, HOST_OPTIONS: JSON.stringify(options) },
     detached,
