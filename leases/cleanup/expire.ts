@@ -1,11 +1,11 @@
 import { statSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import { createPacer } from "../../platform/pace.ts";
 import { subjectOf } from "../events.ts";
 import { describeFailure, namesIn } from "../store/files.ts";
 import { isFinished, type AcpxProcessLease } from "../store/lease.ts";
 import type { StateDir } from "../store/state-dir.ts";
-import { inBatches } from "./sweep.ts";
 
 export type Retention = { retentionMs: number; maxFinishedLeases: number };
 
@@ -42,10 +42,14 @@ export async function expireFinished(
     isOld(lease, retentionMs) ? "old" : "recent",
   );
 
+  const pace = createPacer();
   const beyond = { retentionMs: old, maxFinishedLeases: recent.slice(maxFinishedLeases) };
   for (const [limit, due] of Object.entries(beyond)) {
-    await inBatches(due, (lease) => expire(state, lease, `it is finished, and beyond ${limit}`));
-    for (const lease of due) leases.delete(lease);
+    for (const lease of due) {
+      await expire(state, lease, `it is finished, and beyond ${limit}`);
+      leases.delete(lease);
+      await pace();
+    }
   }
   await removeLeftovers(state, [...leases], leftovers, mostNames);
 }
@@ -72,7 +76,9 @@ export async function expireUnverifiable(
   leases: AcpxProcessLease[],
   retentionMs: number,
 ): Promise<void> {
+  const pace = createPacer();
   for (const lease of leases) {
+    await pace();
     if (Date.now() - lease.startedAt < retentionMs) continue;
     await expire(state, lease, "it cannot be verified, and is beyond retentionMs");
   }

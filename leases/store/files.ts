@@ -1,5 +1,5 @@
-import { opendirSync, readdirSync, readFileSync, statSync } from "node:fs";
-import { mkdir, rm } from "node:fs/promises";
+import { opendirSync, readdirSync, readFileSync, statSync, unlinkSync } from "node:fs";
+import { mkdir } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import { z } from "zod";
@@ -102,8 +102,12 @@ export function serialize(value: object): string {
   throw new Error(`a file of more than ${MAX_BYTES} bytes could not be read back`);
 }
 
-export function removeFile(path: string): Promise<void> {
-  return retryWhileBusy(() => rm(path, { force: true }));
+export async function removeFile(path: string): Promise<void> {
+  try {
+    await retryWhileBusy(() => Promise.resolve(path).then(unlinkSync));
+  } catch (error) {
+    if (!isAbsent(error)) throw error;
+  }
 }
 
 export async function makePrivateFolder(path: string): Promise<void> {

@@ -1,4 +1,4 @@
-import { closeSync, constants as fileConstants } from "node:fs";
+import { constants as fileConstants } from "node:fs";
 import { constants } from "node:os";
 import { getSystemErrorName } from "node:util";
 import type { Koffi } from "../koffi.ts";
@@ -28,6 +28,8 @@ type Limit = { soft: bigint; hard: bigint };
 export type LinuxCalls = {
   /** Undefined if no process has this pid. */
   openPidfd(pid: number): number | undefined;
+  /** Node warns when a worker thread closes a descriptor that Node did not open. */
+  closePidfd(pidfd: number): void;
   signalPidfd(pidfd: number, signal: number): Delivery;
   /** Calls back once, and keeps the event loop alive until then. False if the process is gone. */
   onExit(pid: number, listener: () => void): boolean;
@@ -51,6 +53,7 @@ export function bindLinuxCalls(koffi: Koffi): LinuxCalls {
   const libc = koffi.load(null);
   const bind = (prototype: string): ((...args: unknown[]) => number) => libc.func(prototype);
   const syscall = bind("long syscall(long, long, long, long, long)");
+  const close = bind("int close(int)");
   const waitpid = bind("int waitpid(int, void *, int)");
   const prlimit = bind("int prlimit(int, int, void *, void *)");
 
@@ -72,6 +75,7 @@ export function bindLinuxCalls(koffi: Koffi): LinuxCalls {
       if (errno === ESRCH || errno === EINVAL || errno === ENOENT) return undefined;
       throw systemError("pidfd_open", errno);
     },
+    closePidfd: (pidfd) => void close(pidfd),
     signalPidfd(pidfd, signal) {
       if (syscall(SYS_PIDFD_SEND_SIGNAL, pidfd, signal, 0, 0) === 0) return "sent";
       return koffi.errno() === ESRCH ? "gone" : "denied";
@@ -139,7 +143,7 @@ export function bindLinuxCalls(koffi: Koffi): LinuxCalls {
   };
 
   // An old kernel or a seccomp filter refuses pidfds. Find out now, while falling back is possible.
-  closeSync(calls.openPidfd(process.pid) ?? -1);
+  calls.closePidfd(calls.openPidfd(process.pid) ?? -1);
   // An emulator may have pidfds and still no subreapers.
   if (bind("int prctl(int, void *)")(PR_GET_CHILD_SUBREAPER, new Int32Array(1)) < 0) {
     throw systemError("prctl", koffi.errno());

@@ -1,4 +1,3 @@
-import { closeSync } from "node:fs";
 import { constants, uptime } from "node:os";
 import { bindHangUpWatch } from "../hang-up.ts";
 import { loadKoffi } from "../koffi.ts";
@@ -74,6 +73,6 @@ function deliver(
       "hidden" in target ? isStillChild(target) : readProcess(target.pid)?.birth === target.birth;
     return isSame ? calls.signalPidfd(pidfd, constants.signals[signal]) : "gone";
   } finally {
-    closeSync(pidfd);
+    calls.closePidfd(pidfd);
   }
 }
