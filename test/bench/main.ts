@@ -2,12 +2,26 @@
 import { availableParallelism, cpus, release } from "node:os";
 import { execa } from "execa";
 import { enterPidNamespace } from "../support/systems.ts";
+import { age } from "./age.ts";
 import { containment } from "./containment.ts";
-import { listing, reaping } from "./scale.ts";
-import { sessions } from "./sessions.ts";
+import { limits } from "./limits.ts";
+import { reaping } from "./reaping.ts";
+import { atOnce, sessions, supervisor } from "./sessions.ts";
 import { hostDeath, idle, start, throughput } from "./wrapper.ts";
 
-const SECTIONS = { start, idle, throughput, hostDeath, sessions, reaping, listing, containment };
+const SECTIONS = {
+  start,
+  idle,
+  throughput,
+  hostDeath,
+  sessions,
+  atOnce,
+  supervisor,
+  limits,
+  age,
+  reaping,
+  containment,
+};
 
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SECTIONS);
 if (!chosen.every((name) => name in SECTIONS)) {

@@ -1,48 +1,97 @@
-import { randomUUID } from "node:crypto";
-import { readFileSync, writeFileSync } from "node:fs";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { join } from "node:path";
+import { createSupervisor } from "acpx-lifecycle/leases";
 import { plainAcpx } from "../fixtures/plain-acpx.mjs";
+import { fixture } from "../support/paths.ts";
 import { withScene } from "../support/scene.ts";
-import { session } from "../support/sessions.ts";
-import { compare, report, timed } from "./measure.ts";
+import { say, session } from "../support/sessions.ts";
+import { compare, longestStall, medians, reportPairs, sample, timed } from "./measure.ts";
 
-const ROUNDS = 41;
+const ROUNDS = 21;
+const AT_ONCE = 50;
 
 export function sessions() {
-  return withScene(async (scene) => {
-    const peers = {
-      "plain ACPX": plainAcpx(scene.options({ stateDir: join(scene.folder, "plain") })),
-      controller: await scene.controller(),
-      "controller, 10,000 finished leases": await withFinishedLeases(scene, 10_000),
-    };
-    const ensure = await compare(ROUNDS, peers, async (peer, round) => {
-      let handle;
-      const elapsed = await timed(
-        async () => (handle = await peer.ensureSession(session(`ensure-${round}`))),
-      );
-      await peer.closeSession({ handle });
-      return elapsed;
-    });
-    report("ensureSession, on a trivial Node agent", ensure, "ms", "plain ACPX");
-
-    const close = await compare(ROUNDS, peers, async (peer, round) => {
-      const handle = await peer.ensureSession(session(`close-${round}`));
-      return timed(() => peer.closeSession({ handle }));
-    });
-    report("closeSession, on an adapter that exits at EOF", close, "ms", "plain ACPX");
+  return withPeers(async (peers) => {
+    const single = await sample(ROUNDS, peers, (peer, round) =>
+      openAndClose(peer, [`key-${round}`]),
+    );
+    reportPairs("One session", Object.keys(peers), [
+      ["`ensureSession`", medians(single, "open"), "≤ 0.9 ×"],
+      ["`closeSession`", medians(single, "close"), "≤ 0.25 ×"],
+      ["One short terminal command", await timeTerminals(peers), "≤ 0.5 ×"],
+    ]);
   });
 }
 
-async function withFinishedLeases(scene, count) {
-  const stateDir = join(scene.folder, "crowded");
-  const controller = await scene.controller({ stateDir, maxFinishedLeases: 2 * count });
-  await controller.closeSession({ handle: await controller.ensureSession(session()) });
-  const [{ leaseId }] = await controller.listLeases();
-  const pathOf = (id) => join(stateDir, "leases", "finished", `${id}.json`);
-  const text = readFileSync(pathOf(leaseId), "utf8");
-  for (let made = 1; made < count; made++) {
-    const id = randomUUID();
-    writeFileSync(pathOf(id), text.replace(leaseId, id));
-  }
-  return controller;
+export function atOnce() {
+  return withPeers(async (peers) => {
+    const many = await sample(3, peers, async (peer, round) => {
+      const keys = Array.from({ length: AT_ONCE }, (_, n) => `key-${round}-${n}`);
+      let times;
+      const stall = await longestStall(async () => (times = await openAndClose(peer, keys)));
+      return { ...times, stall };
+    });
+    reportPairs(`${AT_ONCE} sessions at once`, Object.keys(peers), [
+      ["Opening them", medians(many, "open"), "≤ 0.9 ×"],
+      ["Closing them", medians(many, "close"), "≤ 0.25 ×"],
+      ["Longest stall of the event loop meanwhile", medians(many, "stall"), "≤ 100 ms"],
+    ]);
+  });
+}
+
+function withPeers(use) {
+  return withScene(async (scene) => {
+    const agents = {
+      mock: scene.agent(),
+      timing: [process.execPath, fixture("terminal-agent.mjs")],
+    };
+    const options = { agents, terminal: true, permissionMode: "approve-all", graceMs: 1000 };
+    await use({
+      "Plain ACPX": plainAcpx(scene.options({ ...options, stateDir: join(scene.folder, "plain") })),
+      Controller: await scene.controller(options),
+    });
+  });
+}
+
+async function openAndClose(peer, keys) {
+  let handles;
+  const open = await timed(async () => {
+    handles = await Promise.all(keys.map((key) => peer.ensureSession(session(key))));
+  });
+  const close = await timed(() =>
+    Promise.all(handles.map((handle) => peer.closeSession({ handle }))),
+  );
+  return { open, close };
+}
+
+function timeTerminals(peers) {
+  return compare(3, peers, async (peer, round) => {
+    const handle = await peer.ensureSession(session(`terminal-${round}`, { agent: "timing" }));
+    const elapsed = Number(await say(peer.runtime, handle, "go"));
+    await peer.closeSession({ handle });
+    return elapsed;
+  });
+}
+
+export function supervisor() {
+  return withScene(async (scene) => {
+    const host = await createSupervisor({ stateDir: scene.stateDir });
+    scene.defer(() => host.shutdown());
+    const peers = {
+      "`node -e 0`": () => timed(() => once(spawn(process.execPath, ["-e", "0"]), "exit")),
+      async Supervisor() {
+        let tree;
+        const elapsed = await timed(async () => {
+          tree = await host.spawn("sh", ["-c", "echo; exec cat"]);
+          await once(tree.stdout, "data");
+        });
+        await tree.stop();
+        return elapsed;
+      },
+    };
+    reportPairs("Supervisor", Object.keys(peers), [
+      ["`spawn` to the first byte", await compare(101, peers, (run) => run()), "≤ 1.5 ×"],
+    ]);
+  });
 }

@@ -6,6 +6,7 @@ import { withScene } from "../support/scene.ts";
 import { enterPidNamespace } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
 import { Crowd } from "./crowd.ts";
+import { planSteps } from "./plan.ts";
 import { MAX_FINISHED, World } from "./world.ts";
 
 const WORKERS = 4;
@@ -26,11 +27,12 @@ process.env.FIXTURE_SECONDS = "7200";
 
 await withScene(async (scene) => {
   const crowd = new Crowd(scene, 300 + sessions * 20);
-  const world = await World.create(scene, sessions, seed);
+  const world = await World.create(scene, sessions);
   await world.wakeAll();
+  await world.closeAll();
   const before = await world.measureLastingHost();
 
-  const plan = world.plan(steps).values();
+  const plan = planSteps(seed, steps, sessions).values();
   await Promise.all(
     Array.from({ length: WORKERS }, async () => {
       for (const step of plan) await world.perform(step);
@@ -38,17 +40,18 @@ await withScene(async (scene) => {
   );
 
   await world.wakeAll();
-  const after = await world.measureLastingHost();
   await world.closeAll();
   const leases = await until("every lease is finished", async () => {
     const all = await world.leases();
     return all.every(({ endedAt }) => endedAt) && all;
   });
+  const after = await world.measureLastingHost();
   const files = readdirSync(scene.stateDir, { recursive: true }).length;
   const { bystanders, disturbed, wraps } = crowd.disperse();
   console.log({
     seed,
     ...world.tally,
+    endings: world.endings,
     wraps,
     bystanders,
     before,

@@ -1,101 +1,89 @@
 import assert from "node:assert/strict";
-import { createHash } from "node:crypto";
-import { readdirSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
-import { runPrompt, session } from "../support/sessions.ts";
-import { SHAPES } from "../support/shapes.ts";
+import { stopState } from "acpx-lifecycle";
+import { watchdogsOf } from "../support/host.ts";
+import { runPrompt, session, terminalPrompt } from "../support/sessions.ts";
+import { until } from "../support/wait.ts";
 import { signalIfRunning } from "../support/witness.ts";
+import { startWorkerHost } from "../support/worker-host.ts";
+import { Disturbances } from "./disturbances.ts";
 
 export const MAX_FINISHED = 50;
 const STEP_LIMIT_MS = 300_000;
-const WEIGHTS = {
-  ensure: 18,
-  turn: 30,
-  grow: 16,
-  cancel: 12,
-  close: 9,
-  discard: 3,
-  killAdapter: 6,
-  killWrapper: 6,
-};
-const ACTIONS = Object.entries(WEIGHTS).flatMap(([action, weight]) => Array(weight).fill(action));
-/** The busy shapes would take both processors from everything else. */
-const QUIET_SHAPES = SHAPES.map(({ shape }) => shape).filter(
-  (shape) => !["hopper", "respawner"].includes(shape),
-);
-/**
- * How a call may fail when another step kills or closes its session meanwhile. "Aborted" is Node's
- * word for ACPX's write to a child that has exited.
- */
-const INTERRUPTED =
-  /host died|disconnected|exited|connection closed|without a handshake|EPIPE|write after end|was (closed|aborted)/i;
+const HARMFUL = ["close", "discard", "stop", "killAdapter", "killWrapper", "overeat"];
+const MEMORY_CAP = 200 * 2 ** 20;
 
 /** Two hosts on one state directory. The first lasts, so that its growth shows; the second is killed. */
 export class World {
   tally = { interrupted: 0 };
   #scene;
-  #seed;
+  #options;
   #sessions;
   #hosts = [];
+  #endings = new Map();
+  #workerTurn = Promise.resolve();
+  #words = 0;
 
-  static async create(scene, count, seed) {
+  static async create(scene, count) {
     const world = new World();
-    [world.#scene, world.#seed] = [scene, seed];
+    world.#scene = scene;
     world.#sessions = Array.from({ length: count }, (_, n) => ({
       key: `key-${n}`,
       side: n % 2,
       agent: n % 5 ? "mock" : "stubborn",
+      harm: new Disturbances(),
+      discards: new Disturbances(),
     }));
+    world.#options = {
+      agents: {
+        mock: scene.agent("--can-close"),
+        stubborn: scene.agent("--ignore-eof", "--ignore-term"),
+      },
+      ...{ eofGraceMs: 200, maxFinishedLeases: MAX_FINISHED },
+      ...{ terminal: true, permissionMode: "approve-all" },
+      // Each is tight enough to be met often.
+      idleTimeoutMs: 200 * count,
+      maxLiveSessions: Math.max(4, Math.round(count / 3)),
+      maxMemoryBytes: MEMORY_CAP,
+      oomScoreAdj: 600,
+    };
     world.#hosts = [world.#startHost(), world.#startHost()];
     await Promise.all(world.#hosts);
     return world;
   }
 
-  /** The seed fixes the steps, though not how they interleave. */
-  plan(count) {
-    const hostKills = Math.max(2, Math.round(count / 400));
-    return Array.from({ length: count }, (_, index) => {
-      const dice = createHash("sha256").update(`${this.#seed}/${index}`).digest();
-      const pick = (list, die) => list[dice.readUInt32BE(die * 4) % list.length];
-      const killsHost = (index + 1) % Math.floor(count / (hostKills + 0.5)) === 0;
-      return {
-        action: killsHost ? "killHost" : pick(ACTIONS, 0),
-        target: pick(this.#sessions, 1),
-        shape: pick(QUIET_SHAPES, 2),
-      };
-    });
+  /** By cause, of the leases that were seen before they expired. */
+  get endings() {
+    const byCause = Map.groupBy(this.#endings.values(), (cause) => cause);
+    return Object.fromEntries([...byCause].map(([cause, all]) => [cause, all.length]));
   }
 
-  async perform({ action, target, shape }) {
+  async perform(step) {
+    const { action, number, shape } = step;
     this.tally[action] = (this.tally[action] ?? 0) + 1;
-    const stuck = setTimeout(STEP_LIMIT_MS, "stuck", { ref: false });
-    try {
-      assert.notEqual(
-        await Promise.race([this.#act(action, target, shape), stuck]),
-        "stuck",
-        `${action} on ${target.key} never ended`,
-      );
-    } catch (error) {
-      if (!INTERRUPTED.test(error.message))
-        throw new Error(`${action} on ${target.key} failed`, { cause: error });
-      this.tally.interrupted++;
-    }
+    if (action === "killHost") return this.#killHost(step);
+    if (action === "terminateWorker") return this.#terminateWorker(shape);
+    await this.#attempt(action, this.#sessions[number], shape);
+    await this.leases();
   }
 
-  /** Every session must answer. A first turn may still meet an adapter that was just killed. */
-  async wakeAll() {
-    await this.#forEach(this.#sessions, async (target) => {
-      await this.perform({ action: "wake", target });
-      await this.#act("wake", target);
+  wakeAll() {
+    return forEach(this.#sessions, (target) => this.#attempt("turn", target));
+  }
+
+  closeAll() {
+    return forEach(this.#sessions, async (target) => {
+      const { host, handle } = await this.#open(target);
+      await host.call("closeSession", { handle });
     });
-  }
-
-  async closeAll() {
-    await this.#forEach(this.#sessions, (target) => this.#act("closeForGood", target));
   }
 
   async leases() {
-    return (await this.#hosts[0]).call("listLeases");
+    const leases = await (await this.#hosts[0]).call("listLeases");
+    for (const { leaseId, ending } of leases) if (ending) this.#endings.set(leaseId, ending.cause);
+    return leases;
   }
 
   async measureLastingHost() {
@@ -106,83 +94,165 @@ export class World {
     };
   }
 
-  async #act(action, target, shape) {
-    if (action === "killHost") return this.#killHost();
-    const host = await this.#hosts[target.side];
-    const handle = await host.call("ensureSession", session(target.key, { agent: target.agent }));
-    const say = (text) => host.call("say", handle, text);
-
-    if (action === "turn") await say("hello");
-    if (action === "grow") await say(runPrompt(this.#scene.shape(shape)));
-    if (action === "cancel") {
-      const turn = say("hang");
-      const ended = turn.then(
-        () => true,
-        () => true,
-      );
-      while (!(await Promise.race([ended, setTimeout(100)]))) await host.call("cancelTurn", handle);
-      await turn;
-    }
-    if (action.startsWith("close") || action === "discard") {
-      await host.call("closeSession", { handle, discardPersistentState: action === "discard" });
-    }
-    if (action.startsWith("kill")) {
-      const { lease } = await host.call("findSession", target.key);
-      if (lease) killMember(lease, action === "killAdapter" ? lease.adapterPid : lease.rootPid);
-    }
-    if (action === "wake") await say("awake?");
+  /** A call may fail only if another step harmed its session meanwhile. A limit is no excuse. */
+  async #attempt(action, target, shape?) {
+    const wasHarmed = target.harm.watch();
+    const stuck = setTimeout(STEP_LIMIT_MS, "stuck", { ref: false });
+    const isHarmful = HARMFUL.includes(action);
+    const act = () => this.#act(action, target, shape);
+    const acting = (isHarmful ? target.harm.during(act) : act()).catch((error) => {
+      if (error instanceof assert.AssertionError || !wasHarmed({ besidesOwn: isHarmful })) {
+        throw new Error(`${action} on ${target.key} failed`, { cause: error });
+      }
+      this.tally.interrupted++;
+    });
+    assert.notEqual(
+      await Promise.race([acting, stuck]),
+      "stuck",
+      `${action} on ${target.key} never ended`,
+    );
     // What was ended comes back, so that the number of live sessions holds up.
-    else if (/^(close|discard|kill.*)$/.test(action)) await this.#act("wake", target);
+    if (isHarmful) await this.#attempt("turn", target);
   }
 
-  /** Half of its wrappers die with it. */
-  async #killHost() {
-    const doomed = this.#hosts[1];
-    this.#hosts[1] = (async () => {
-      const host = await doomed;
+  async #act(action, target, shape) {
+    const { host, handle } = await this.#open(target);
+    const say = (text) => host.call("say", handle, text);
+    const command = shape && this.#scene.shape(shape);
+    const close = (discardPersistentState) =>
+      host.call("closeSession", { handle, discardPersistentState });
+    /** Harms the session's tree, if it has one, and waits until that is gone. */
+    const end = async (strike) => {
+      const { lease } = await host.call("findSession", target.key);
+      if (lease && (await strike(lease)) !== false) await this.#finished([lease]);
+    };
+
+    const actions = {
+      ensure: () => {},
+      turn: () => this.#converse(target, say),
+      grow: () => say(runPrompt(command)),
+      backgroundJob: () => say(terminalPrompt(["sh", "-c", '"$@" &', "sh", ...command])),
+      terminal: () => {
+        const create = ["terminal/create", { command: command[0], args: command.slice(1) }];
+        return say(`ask ${JSON.stringify([create, ["terminal/kill"], ["terminal/release"]])}`);
+      },
+      async cancel() {
+        const turn = say("hang");
+        const ended = Promise.allSettled([turn]);
+        while (!(await Promise.race([ended, setTimeout(100)])))
+          await host.call("cancelTurn", handle);
+        await turn;
+      },
+      close: () => close(false),
+      discard: () => target.discards.during(() => close(true)),
+      stop: () => end(({ leaseId }) => this.#stop(leaseId)),
+      killAdapter: () => end((lease) => signalMember(lease, lease.adapterPid, "SIGKILL")),
+      killWrapper: () => end((lease) => signalMember(lease, lease.rootPid, "SIGKILL")),
+      overeat: async () => {
+        const script = `$_ = "x"; $_ x= ${MEMORY_CAP}; sleep 60`;
+        const pid = await say(runPrompt(["perl", "-e", script, this.#scene.treeFolder]));
+        await until("its tree is stopped", () => !readProc(pid, "cmdline").includes(script));
+        await end(({ state }) => state === "closing");
+      },
+    };
+    // A session that was released has no process to strike.
+    if (/^(stop|kill)/.test(action)) await say("info");
+    await actions[action]();
+  }
+
+  async #open({ key, side, agent }) {
+    const host = await this.#hosts[side];
+    return { host, handle: await host.call("ensureSession", session(key, { agent })) };
+  }
+
+  /** Only a discard may make an agent forget what it was told. */
+  async #converse(target, say) {
+    const [word, earlier] = [`word-${this.#words++}`, target.told];
+    const wasDiscarded = target.discards.watch();
+    const reply = await say(word);
+    // Another step may have cancelled it.
+    if (!reply.includes(`${word};`)) return;
+    if (earlier && !earlier.wasDiscarded()) {
+      assert.ok(reply.includes(`${earlier.word};`), "its conversation was lost");
+    }
+    target.told = { word, wasDiscarded };
+  }
+
+  async #stop(leaseId) {
+    const { trees } = await stopState({ stateDir: this.#scene.stateDir, leaseIds: [leaseId] });
+    return trees[0]?.outcome !== "left";
+  }
+
+  /** If its watchdog lives, its trees must go with no new host. */
+  async #killHost({ signal, killsWatchdog }) {
+    const lost = this.#sessions.filter(({ side }) => side === 1);
+    this.#hosts[1] = this.#hosts[1].then(async (host) => {
+      const watchdogs = killsWatchdog ? await watchdogsOf(host.pid) : [];
+      process.kill(host.pid, "SIGSTOP");
+      for (const { pid } of watchdogs) signalIfRunning(pid, "SIGKILL");
       const leases = (await this.leases()).filter(
         (lease) => lease.host.pid === host.pid && !lease.endedAt,
       );
-      process.kill(host.pid, "SIGSTOP");
-      leases.forEach((lease, index) => index % 2 && killMember(lease, lease.rootPid));
+      leases.forEach((lease, index) => index % 2 && signalMember(lease, lease.rootPid, signal));
       await host.kill();
+      if (!killsWatchdog) await this.#finished(leases.filter(({ rootPid }) => rootPid));
       return this.#startHost();
-    })();
-    await this.#hosts[1];
-    const lost = this.#sessions.filter(({ side }) => side === 1);
-    await this.#forEach(lost, (target) => this.perform({ action: "wake", target }));
+    });
+    await Promise.all(lost.map(({ harm }) => harm.during(() => this.#hosts[1])));
+    await forEach(lost, (target) => this.#attempt("turn", target));
+  }
+
+  /** A third host, on a thread that is terminated. Each takes over the last one's session. */
+  #terminateWorker(shape) {
+    return (this.#workerTurn = this.#workerTurn.then(async () => {
+      const options = this.#scene.options(this.#options);
+      const worker = await startWorkerHost(
+        options,
+        session("worker"),
+        runPrompt(this.#scene.shape(shape)),
+      );
+      await worker.terminate();
+      await this.#finished(
+        (await this.leases()).filter(({ sessionKey }) => sessionKey === "worker"),
+      );
+    }));
+  }
+
+  #finished(leases) {
+    const isOpen = ({ leaseId }) =>
+      existsSync(join(this.#scene.stateDir, "leases", `${leaseId}.json`));
+    const keys = leases.map(({ sessionKey }) => sessionKey).join();
+    return until(`the leases of ${keys} are finished`, () => !leases.some(isOpen));
   }
 
   async #startHost() {
-    const agents = {
-      mock: this.#scene.agent("--can-close"),
-      stubborn: this.#scene.agent("--ignore-eof", "--ignore-term"),
-    };
-    const host = await this.#scene.host({
-      agents,
-      eofGraceMs: 200,
-      maxFinishedLeases: MAX_FINISHED,
-    });
+    const host = await this.#scene.host(this.#options);
     await host.call("reapStartupOrphans");
     return host;
   }
-
-  #forEach(targets, action) {
-    const queue = targets.values();
-    return Promise.all(
-      [1, 2, 3].map(async () => {
-        for (const target of queue) await action(target);
-      }),
-    );
-  }
 }
 
-/** Pids are reused here, so even the soak checks before it kills. */
-function killMember({ leaseId }, pid) {
+function forEach(targets, action) {
+  const queue = targets.values();
+  return Promise.all(
+    [1, 2, 3].map(async () => {
+      for (const target of queue) await action(target);
+    }),
+  );
+}
+
+/** Pids are reused here, so even the soak checks before it signals. False if it sent nothing. */
+function signalMember({ leaseId }, pid, signal) {
+  const isMember = readProc(pid, "environ").includes(leaseId);
+  if (isMember) signalIfRunning(pid, signal);
+  return isMember;
+}
+
+function readProc(pid, file) {
   try {
-    if (readFileSync(`/proc/${pid}/environ`, "utf8").includes(leaseId))
-      signalIfRunning(pid, "SIGKILL");
+    return readFileSync(`/proc/${pid}/${file}`, "utf8");
   } catch (error) {
     if (error.code !== "ENOENT" && error.code !== "ESRCH") throw error;
+    return "";
   }
 }

@@ -5,7 +5,7 @@ import { createLifecycleController } from "acpx-lifecycle";
 import { say, session } from "./sessions.ts";
 
 /** Beyond the highest pid that Linux can give out. */
-const UNUSED_PID = 5_000_000;
+export const UNUSED_PID = 5_000_000;
 const SEED = "old-0";
 
 /**

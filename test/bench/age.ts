@@ -1,0 +1,56 @@
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import { reapState } from "acpx-lifecycle";
+import { createAgentToAgentPolicy } from "acpx-lifecycle/visibility";
+import { execa } from "execa";
+import { plantOldSessions } from "../support/old-sessions.ts";
+import { inPackage } from "../support/paths.ts";
+import { withScene } from "../support/scene.ts";
+import { compare, reportPairs, timed } from "./measure.ts";
+
+const PARENT = "agent:main:main";
+const WITHIN_TWICE = "≤ 2 ×";
+
+export function age() {
+  return withScene(async (scene) => {
+    const peers = {
+      "200 sessions": await withOldSessions(scene, 200),
+      "20,000 sessions": await withOldSessions(scene, 20_000),
+    };
+    // As on any real machine, there is a daemon that one of the records might name.
+    await execa(scene.shape("daemon")[0], scene.shape("daemon").slice(1), { stdio: "ignore" });
+    await scene.grown();
+
+    const time = (rounds, action) => compare(rounds, peers, (peer) => timed(peer[action]));
+    reportPairs("At any age", Object.keys(peers), [
+      ["`findSession` of an unknown key, the first time", await time(1, "find")],
+      ["`findSession` of an unknown key", await time(101, "find"), WITHIN_TWICE],
+      ["`ps`, before any reap", await time(7, "ps"), WITHIN_TWICE],
+      ["`reapStartupOrphans` with nothing to do, the first time", await time(1, "reap")],
+      ["`reapStartupOrphans` with nothing to do", await time(21, "reap"), WITHIN_TWICE],
+      ["`reapState` with nothing to do", await time(21, "reapState"), WITHIN_TWICE],
+      ["`ps`", await time(7, "ps"), WITHIN_TWICE],
+      ["Listing them all for a requester", await time(3, "list"), "linear"],
+    ]);
+  });
+}
+
+async function withOldSessions(scene, count) {
+  const stateDir = join(scene.folder, String(count));
+  await plantOldSessions(scene, count, { stateDir, owner: { spawnedBy: PARENT } });
+  const controller = await scene.controller({ stateDir, maxFinishedLeases: count });
+  const sessions = controller.sessionsFor({
+    requesterSessionKey: PARENT,
+    visibility: "tree",
+    a2aPolicy: createAgentToAgentPolicy({ enabled: false }),
+  });
+  return {
+    find: async () => assert.equal(await controller.findSession("unknown"), undefined),
+    reap: async () => assert.deepEqual(await controller.reapStartupOrphans(), { trees: [] }),
+    reapState: async () => assert.deepEqual(await reapState({ stateDir }), { trees: [] }),
+    ps: () =>
+      execa(process.execPath, [inPackage("dist/cli/main.js"), "ps", "--state-dir", stateDir]),
+    // Those that plain ACPX wrote have no owner.
+    list: async () => assert.equal((await sessions.list()).length, count / 2 + 1),
+  };
+}
