@@ -12,7 +12,7 @@ const MAY_IMPORT = {
   leases: ["platform/", "wrapper/protocol", "wrapper/channel"],
   controller: ["leases/", "platform/", "visibility/", "wrapper/protocol"],
   cli: ["controller/", "leases/", "platform/errors", "platform/node-version"],
-  plugin: ["controller/", "leases/", "platform/agent-line", "platform/errors"],
+  plugin: ["cli/commands", "controller/", "leases/", "platform/agent-line", "platform/errors"],
 };
 
 const FOLDERS = [...Object.keys(MAY_IMPORT), "build", "test"].join("|");

@@ -32,8 +32,8 @@ const ESCAPE_REMEDIES: Record<Containment["backEnd"], string> = {
 
 export async function doctor(options: CommonOptions, caller: Caller): Promise<number> {
   // Beside the real state where possible, since a mount can forbid writing or running.
-  const state = findState(options, caller);
-  const parent = existsSync(state.stateDir) ? state.stateDir : tmpdir();
+  const { stateDir } = findState(options, caller);
+  const parent = existsSync(stateDir) ? stateDir : tmpdir();
   const scratch = await mkdtemp(join(parent, "doctor-")).catch((cause: unknown) => {
     throw new Error(
       `Cannot write to ${parent}. Run this as the Gateway's user, on a disk with space.`,
@@ -51,7 +51,7 @@ export async function doctor(options: CommonOptions, caller: Caller): Promise<nu
   } finally {
     await rm(scratch, { recursive: true, force: true, maxRetries: 5 });
   }
-  for (const { problem, remedy } of await findGaps(state)) {
+  for (const { problem, remedy } of await findGaps(stateDir)) {
     checks.push({ ok: false, finding: problem, remedy });
   }
 

@@ -3,6 +3,7 @@ import { Cleanup } from "../leases/cleanup/cleanup.ts";
 import { look } from "../leases/cleanup/sweep.ts";
 import { LeaseTarget } from "../leases/cleanup/targets.ts";
 import type { AcpxProcessLease } from "../leases/store/lease.ts";
+import { openStateDir } from "../leases/store/state-dir.ts";
 import { loadPlatform } from "../platform/index.ts";
 import type { Gap } from "../platform/types.ts";
 import { openFromOutside } from "./operator.ts";
@@ -22,10 +23,10 @@ export async function findChildren(): Promise<number[]> {
   return table.all.filter(({ parentPid }) => parentPid === process.pid).map(({ pid }) => pid);
 }
 
-/** What weakens containment for this process, or for the host that last opened a lease here. */
-export async function findGaps(options: LifecycleOptions): Promise<Gap[]> {
-  const { state, observer } = await openFromOutside(options);
-  return observer.system.gaps?.((await state.leases.all()).at(-1)?.host?.pid) ?? [];
+/** What weakens containment for this process, and for the last host of a state directory, if given. */
+export async function findGaps(stateDir?: string): Promise<Gap[]> {
+  const leases = stateDir === undefined ? [] : await openStateDir(stateDir).leases.all();
+  return (await loadPlatform()).gaps?.(leases.at(-1)?.host?.pid) ?? [];
 }
 
 export async function findRunning(pids: number[]): Promise<number[]> {

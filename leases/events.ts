@@ -12,12 +12,15 @@ export type SparedProcess = ProcessSummary & { reason: string };
 /** What a tree belongs to. One that an older release left may have no lease or known session. */
 export type Subject = { leaseId?: string; sessionKey?: string };
 
+/** `gone`: nothing to stop. `hosted`: a live host's. `left`: unverified. Neither is signalled. */
+export type Outcome = "stopped" | "gone" | "hosted" | "left" | "incomplete";
+
 export type LifecycleEvent = Subject & { reason: string } & (
     | { type: "opened"; lease: AcpxProcessLease }
     | { type: "signalled"; process: ProcessSummary; signal: NodeJS.Signals }
     | { type: "spared"; process: ProcessSummary }
-    /** A wrapper, an owner, a tree, a release or a signal was not accepted. */
-    | { type: "refused"; process?: ProcessSummary }
+    /** A wrapper, an owner, a tree, a release or a signal was not accepted. A clean-up gives its outcome. */
+    | { type: "refused"; process?: ProcessSummary; outcome?: Outcome }
     | { type: "finished"; lease: AcpxProcessLease; ending: Ending }
     | { type: "expired" }
     | { type: "archived"; path: string }

@@ -3,8 +3,11 @@ import type {
   ControlledRuntime,
   LifecycleController,
 } from "../controller/index.ts";
+import { findGaps } from "../controller/self-test.ts";
+import { openStateDir } from "../leases/store/state-dir.ts";
 import { ensureSession, type GatewayEnsureInput, type GatewayHandle } from "./ensure.ts";
 import type { FindGatewayRow } from "./host.ts";
+import { describeAgent } from "./status.ts";
 
 /** ACPX's runtime, in the shape that OpenClaw's core calls. */
 export type Backend = Omit<ControlledRuntime, "ensureSession" | "prepareFreshSession"> & {
@@ -15,16 +18,22 @@ export type Backend = Omit<ControlledRuntime, "ensureSession" | "prepareFreshSes
   }): Promise<void>;
 };
 
-type Surroundings = { reaped: Promise<unknown>; warnings: string[]; findRow: FindGatewayRow };
+type Surroundings = {
+  stateDir: string;
+  reaped: Promise<unknown>;
+  warnings: string[];
+  findRow: FindGatewayRow;
+};
 
 /** `timeoutSeconds` bounds start-up and controls. Core has its own limit for turns. */
 const NO_TIMEOUT = { timeoutMs: 0 };
 
 export function createBackend(
   controller: LifecycleController,
-  { reaped, warnings, findRow }: Surroundings,
+  { stateDir, reaped, warnings, findRow }: Surroundings,
 ): Backend {
   const { runtime, containment } = controller;
+  const { leases } = openStateDir(stateDir);
   return {
     ...runtime,
     async ensureSession(input) {
@@ -38,12 +47,21 @@ export function createBackend(
       runtime.prepareFreshSession({
         handle: persistedHandle ?? { sessionKey, backend: "acpx", runtimeSessionName: sessionKey },
       }),
+    async getStatus(input) {
+      const status = await runtime.getStatus(input);
+      // Core asks before every turn, and drops the session's handle if this fails.
+      const row = await controller.findSession(input.handle.sessionKey).catch(() => undefined);
+      if (!row) return status;
+      const ending = row.leaseId === undefined ? undefined : leases.find(row.leaseId)?.ending;
+      return { ...status, summary: `${describeAgent(row, ending)} ${status.summary ?? ""}` };
+    },
     async doctor() {
       const report = await runtime.doctor();
       const { backEnd, fallbackReason, whyNoBinary } = containment;
       const notes = [
         `processes are tracked by the ${backEnd} back end${fallbackReason ? `, because ${fallbackReason}` : ""}`,
         ...(whyNoBinary ? [`the wrapper runs on the Gateway's Node, because ${whyNoBinary}`] : []),
+        ...(await findGaps()).map(({ problem, remedy }) => `${problem} ${remedy}`),
         ...warnings,
       ].map((note) => `acpx-lifecycle: ${note}`);
       return { ...report, details: [...(report.details ?? []), ...notes] };

@@ -2,11 +2,17 @@ import { existsSync } from "node:fs";
 import { isAbsolute, resolve } from "node:path";
 import { z } from "zod";
 import { wordsOf } from "../controller/acpx/stored-command.ts";
-import type { ControllerOptions } from "../controller/index.ts";
-import { readSettings } from "../controller/options.ts";
+import type {
+  AdjustableOptions,
+  ControllerOptions,
+  LifecycleOptions,
+} from "../controller/index.ts";
+import { adjustableOptions, readSettings } from "../controller/options.ts";
 import { parseInput } from "../leases/options.ts";
 import { splitOnWindows } from "../platform/agent-line.ts";
-import type { ServiceContext } from "./host.ts";
+import { BRIDGES, createBridges, type Bridge } from "./bridges.ts";
+import type { GatewayConfig, ServiceContext } from "./host.ts";
+import { PLUGIN_ID } from "./names.ts";
 
 /** The Gateway gives up on a plugin's `stop` after five seconds, and its timers can run late. */
 export const STOP_LIMIT_MS = 4000;
@@ -15,11 +21,13 @@ const LONGEST_GRACE_MS = STOP_LIMIT_MS - 1000;
 
 /** The official plugin's keys that ask for something which is not here, and what that is. */
 const UNSUPPORTED = {
-  pluginToolsMcpBridge: "the bridge to plugin tools",
-  openClawToolsMcpBridge: "the bridge to OpenClaw's tools",
   nativeAgents: "native agents in the model picker",
   piSessionCatalog: "the catalogue of Pi sessions",
 };
+
+const LIMITS = Object.keys(adjustableOptions.shape) as (keyof AdjustableOptions)[];
+/** Where the Gateway's config has the keys that a running controller can be given anew. */
+export const LIMIT_PATHS = LIMITS.map((key) => `plugins.entries.${PLUGIN_ID}.config.${key}`);
 
 const text = z.string().trim().min(1);
 const program = { command: text, args: z.array(z.string()).default([]) };
@@ -49,36 +57,88 @@ export const configSchema = z.strictObject({
   wrapperPath: text.optional(),
   legacy: z.boolean().optional(),
   terminal: z.boolean().optional(),
+  idleTimeoutMs: z.number().optional(),
+  maxLiveSessions: z.number().optional(),
+  maxMemoryBytes: z.number().optional(),
+  oomScoreAdj: z.number().optional(),
 });
 
 type Config = z.output<typeof configSchema>;
 
+type Places = Pick<ServiceContext, "stateDir" | "workspaceDir">;
+
 export function readConfig(
   pluginConfig: unknown,
-  gateway: Omit<ServiceContext, "logger">,
+  gateway: Places & { config: GatewayConfig },
 ): { options: ControllerOptions; warnings: string[] } {
-  const config = parseInput(configSchema, pluginConfig ?? {}, "plugin config");
-  const workspaceDir = gateway.workspaceDir ?? process.cwd();
+  const config = parseConfig(pluginConfig);
   const options: ControllerOptions = {
-    ...config,
-    cwd: resolve(config.cwd ?? workspaceDir),
-    stateDir: resolve(config.stateDir ?? resolve(gateway.stateDir, "acpx")),
-    olderStateDirs: config.stateDir === undefined ? [resolve(workspaceDir, "state")] : [],
-    gatewayStateDir: gateway.stateDir,
+    ...knownOptions(config),
+    ...placesOf(config, gateway),
+    cwd: resolve(config.cwd ?? gateway.workspaceDir ?? ""),
     timeoutMs: Math.ceil(config.timeoutSeconds * 1000),
     probeAgent: config.probeAgent ?? gateway.config.acp?.allowedAgents?.[0],
     elicitationModes: ["form", "url"],
     agents: Object.fromEntries(
       Object.entries(config.agents).map(([agent, command]) => [agent, argvOf(command)]),
     ),
-    mcpServers: Object.entries(config.mcpServers).map(([name, server]) => ({
+    mcpServers: mcpServersOf(config, gateway),
+  };
+  checkGrace(options);
+  return { options, warnings: warningsOf(config, gateway.config) };
+}
+
+/** What a command needs to work on the state directory. The host has left the rest there. */
+export function readStateOptions(pluginConfig: unknown, gateway: Places): LifecycleOptions {
+  const config = parseConfig(pluginConfig);
+  const { stateDir, gatewayStateDir } = placesOf(config, gateway);
+  const { legacy, keep, retentionMs } = config;
+  return { stateDir, gatewayStateDir, legacy, keep, retentionMs };
+}
+
+/** Every limit, so that one which has been removed returns to its default. */
+export function limitsOf(options: AdjustableOptions): AdjustableOptions {
+  return Object.fromEntries(LIMITS.map((key) => [key, options[key]]));
+}
+
+export function parseConfig(pluginConfig: unknown): Config {
+  return parseInput(configSchema, pluginConfig ?? {}, "plugin config");
+}
+
+/** The controller warns of any other. */
+function knownOptions(config: Config): Partial<ControllerOptions> {
+  const { permissionMode, nonInteractivePermissions, terminal } = config;
+  const { graceMs, eofGraceMs, keep, wrapperPath, legacy } = config;
+  const acpx = { permissionMode, nonInteractivePermissions, terminal };
+  return { ...acpx, graceMs, eofGraceMs, keep, wrapperPath, legacy, ...limitsOf(config) };
+}
+
+function placesOf({ stateDir }: Config, gateway: Places): LifecycleOptions {
+  return {
+    stateDir: resolve(stateDir ?? resolve(gateway.stateDir, "acpx")),
+    olderStateDirs: stateDir === undefined ? [resolve(gateway.workspaceDir ?? "", "state")] : [],
+    gatewayStateDir: gateway.stateDir,
+  };
+}
+
+function mcpServersOf(config: Config, gateway: Places): ControllerOptions["mcpServers"] {
+  const bridges = bridgesOf(config);
+  const servers = Object.entries(config.mcpServers)
+    .filter(([name]) => !bridges.some((bridge) => bridge.name === name))
+    .map(([name, server]) => ({
       ...server,
       name,
       env: Object.entries(server.env).map(([name, value]) => ({ name, value })),
-    })),
-  };
-  checkGrace(options);
-  return { options, warnings: warningsOf(config) };
+    }));
+  if (bridges.length === 0) return servers;
+  const bridgesFor = createBridges(bridges, gateway.stateDir);
+  return ({ sessionKey }) => [...servers, ...bridgesFor(sessionKey)];
+}
+
+function bridgesOf(config: Config): Bridge[] {
+  return Object.entries(BRIDGES).flatMap(([key, bridge]) =>
+    config[key as keyof typeof BRIDGES] ? bridge : [],
+  );
 }
 
 /** `command` is a program's absolute path, or else a line with shell-like quotes. No shell runs it. */
@@ -96,13 +156,30 @@ function checkGrace(options: ControllerOptions): void {
   );
 }
 
-function warningsOf(config: Config): string[] {
+function warningsOf(config: Config, { acp }: GatewayConfig): string[] {
   const isOn = (value: unknown): boolean =>
     value instanceof Object ? Object.values(value).includes(true) : value === true;
-  return Object.entries(UNSUPPORTED)
+  const warnings = Object.entries(UNSUPPORTED)
     .filter(([key]) => isOn(config[key as keyof typeof UNSUPPORTED]))
     .map(
       ([key, feature]) =>
         `"${key}" has no effect: only the official acpx plugin has ${feature}. Remove the key, or switch back.`,
     );
+  for (const { name } of bridgesOf(config).filter((bridge) => bridge.name in config.mcpServers)) {
+    warnings.push(
+      `"mcpServers.${name}" is ignored, because a bridge has that name. Remove or rename it.`,
+    );
+  }
+  if (config.stateDir !== undefined && !isAbsolute(config.stateDir)) {
+    warnings.push(
+      `"stateDir" is relative, so a command finds it only from the Gateway's folder. Set it to ${resolve(config.stateDir)}.`,
+    );
+  }
+  if (acp?.backend === "acpx" || (!acp?.backend && (acp?.enabled || acp?.dispatch?.enabled))) {
+    warnings.push(
+      'With acp.enabled, acp.dispatch.enabled or acp.backend set, "openclaw plugins doctor" asks for the official acpx plugin. ' +
+        "Unset them: ACP is on without them.",
+    );
+  }
+  return warnings;
 }

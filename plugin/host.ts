@@ -1,4 +1,5 @@
 /** The parts of OpenClaw's plugin interface that are used here. */
+import type { Command } from "commander";
 
 export type PluginApi = {
   pluginConfig?: unknown;
@@ -6,11 +7,18 @@ export type PluginApi = {
   registerService(service: {
     id: string;
     start(context: ServiceContext): Promise<void>;
-    stop(): Promise<void>;
+    stop?(): Promise<void>;
+    /** A change under one of these restarts this service. */
+    reload?: { configPrefixes: string[] };
   }): void;
+  registerReload(policy: { hotPrefixes: string[] }): void;
+  registerCli(
+    add: (context: { program: Command; workspaceDir?: string }) => Promise<void>,
+    options: { descriptors: object[] },
+  ): void;
   registerGatewayMethod(
     name: string,
-    handler: (request: { respond: Respond }) => Promise<void>,
+    handler: (request: MethodRequest) => Promise<void>,
     options: { scope: string },
   ): void;
   on(hook: string, handler: () => unknown, options?: object): void;
@@ -20,12 +28,23 @@ export type ServiceContext = {
   /** The Gateway's own. */
   stateDir: string;
   workspaceDir?: string;
-  config: {
-    acp?: { allowedAgents?: string[] };
-    plugins?: { entries?: Record<string, { enabled?: boolean }> };
-  };
+  config: GatewayConfig;
   logger: Logger;
+  serviceHealth?: ServiceHealth;
+  gatewayEvents?: { emit(name: string, payload: unknown, options: { scope: string }): void };
 };
+
+export type GatewayConfig = {
+  acp?: {
+    allowedAgents?: string[];
+    enabled?: boolean;
+    backend?: string;
+    dispatch?: { enabled?: boolean };
+  };
+  plugins?: { entries?: Record<string, { enabled?: boolean; config?: unknown }> };
+};
+
+export type ServiceHealth = { reportFailure(error: Error): void; clearFailure(): void };
 
 export type Logger = Record<"debug" | "info" | "warn" | "error", (message: string) => void>;
 
@@ -34,4 +53,8 @@ export type FindGatewayRow = (session: {
   agentId?: string;
 }) => { spawnedBy?: string; parentSessionKey?: string } | undefined;
 
-type Respond = (ok: boolean, payload?: object, error?: { code: string; message: string }) => void;
+export type MethodRequest = {
+  params?: unknown;
+  client?: { connect?: { client?: { id?: string; displayName?: string } } } | null;
+  respond(ok: boolean, payload?: object, error?: { code: string; message: string }): void;
+};

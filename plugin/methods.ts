@@ -1,27 +1,52 @@
-import type { LifecycleController } from "../controller/index.ts";
+import { z } from "zod";
+import {
+  LookupError,
+  stopState,
+  type LifecycleController,
+  type LifecycleOptions,
+} from "../controller/index.ts";
 import { errorMessage } from "../platform/errors.ts";
-import type { PluginApi } from "./host.ts";
+import type { MethodRequest, PluginApi } from "./host.ts";
+import { ADMIN_ONLY, PLUGIN_ID } from "./names.ts";
 
-/** The answers cover every session, past the Gateway's own visibility rules, and name host paths. */
-const SCOPE = "operator.admin";
+/** A running controller, and its state directory as `stopState` takes it. */
+export type Sessions = { controller: LifecycleController; state: LifecycleOptions };
 
-export function registerMethods(api: PluginApi, getController: () => LifecycleController): void {
-  function offer(name: string, list: (from: LifecycleController) => Promise<object[]>): void {
-    api.registerGatewayMethod(
-      `acpx-lifecycle.${name}`,
-      async ({ respond }) => {
-        try {
-          const controller = getController();
-          const { gatewayInstanceId } = controller;
-          respond(true, { gatewayInstanceId, [name]: await list(controller) });
-        } catch (error) {
-          respond(false, undefined, { code: "UNAVAILABLE", message: errorMessage(error) });
-        }
-      },
-      { scope: SCOPE },
-    );
+const stopParams = z.strictObject({
+  targets: z.array(z.string(), "Expected a list of session keys or lease ids").min(1),
+  reason: z.string().optional(),
+  dryRun: z.boolean().optional(),
+});
+
+export function registerMethods(api: PluginApi, current: () => Sessions): void {
+  function offer(
+    name: string,
+    answer: (running: Sessions, request: MethodRequest) => Promise<object>,
+  ): void {
+    const handler = async (request: MethodRequest): Promise<void> => {
+      try {
+        const running = current();
+        const { gatewayInstanceId } = running.controller;
+        request.respond(true, { gatewayInstanceId, ...(await answer(running, request)) });
+      } catch (error) {
+        request.respond(false, undefined, describeError(error));
+      }
+    };
+    api.registerGatewayMethod(`${PLUGIN_ID}.${name}`, handler, ADMIN_ONLY);
   }
 
-  offer("leases", (controller) => controller.listLeases());
-  offer("sessions", (controller) => controller.listSessions());
+  offer("leases", async ({ controller }) => ({ leases: await controller.listLeases() }));
+  offer("sessions", async ({ controller }) => ({ sessions: await controller.listSessions() }));
+  offer("stop", ({ state }, { params, client }) => {
+    const { id = "a client", displayName = id } = client?.connect?.client ?? {};
+    const stoppedBy = `${displayName.slice(0, 100)} (${PLUGIN_ID}.stop)`;
+    return stopState({ ...state, ...stopParams.parse(params ?? {}), stoppedBy });
+  });
+}
+
+function describeError(error: unknown): { code: string; message: string } {
+  if (error instanceof z.ZodError)
+    return { code: "INVALID_REQUEST", message: z.prettifyError(error) };
+  const code = error instanceof LookupError ? "INVALID_REQUEST" : "UNAVAILABLE";
+  return { code, message: errorMessage(error) };
 }

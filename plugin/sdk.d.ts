@@ -5,3 +5,7 @@ declare module "openclaw/plugin-sdk/acp-runtime-backend" {
   export function getAcpRuntimeBackend(id: string): { runtime: object } | null;
   export function tryDispatchAcpReplyHook(...args: unknown[]): Promise<unknown>;
 }
+
+declare module "openclaw/plugin-sdk/state-paths" {
+  export function resolveStateDir(): string;
+}

@@ -1,14 +1,23 @@
+import { isDeepStrictEqual } from "node:util";
 import {
   getAcpRuntimeBackend,
   registerAcpRuntimeBackend,
   unregisterAcpRuntimeBackend,
 } from "openclaw/plugin-sdk/acp-runtime-backend";
-import { createLifecycleController, type LifecycleController } from "../controller/index.ts";
+import {
+  createLifecycleController,
+  inspectState,
+  type AdjustableOptions,
+  type LifecycleEvent,
+} from "../controller/index.ts";
 import { settlesWithin } from "../leases/timing.ts";
 import { createBackend, type Backend } from "./backend.ts";
-import { readConfig, STOP_LIMIT_MS } from "./config.ts";
-import type { PluginApi, ServiceContext } from "./host.ts";
-import { logEvent } from "./log.ts";
+import { limitsOf, parseConfig, readConfig, STOP_LIMIT_MS } from "./config.ts";
+import { publishEvent } from "./events.ts";
+import { TreeHealth } from "./health.ts";
+import type { GatewayConfig, PluginApi, ServiceContext } from "./host.ts";
+import type { Sessions } from "./methods.ts";
+import { COMMAND, PLUGIN_ID } from "./names.ts";
 
 /** A session stays with the backend id that opened it, so this is the official plugin's. */
 const BACKEND_ID = "acpx";
@@ -17,9 +26,10 @@ const CONFLICT =
   'Run "openclaw config set plugins.entries.acpx.enabled false", then restart the Gateway.';
 const NOT_RUNNING = "acpx-lifecycle is starting or stopping. Try again in a moment.";
 
-type Running = {
+type Running = Sessions & {
   context: ServiceContext;
-  controller: LifecycleController;
+  health: TreeHealth;
+  limits: AdjustableOptions;
   backend: Backend;
   reaped: Promise<unknown>;
 };
@@ -45,24 +55,35 @@ export class LifecycleService {
 
   async stop(): Promise<void> {
     if (!this.#running) return;
-    const { context, controller, backend, reaped } = this.#running;
+    const { context, controller, backend, reaped, health } = this.#running;
     this.#running = undefined;
+    health.stop();
     if (isRegistered(backend)) unregisterAcpRuntimeBackend(BACKEND_ID);
 
     const stopped = Promise.all([controller.shutdown(), reaped]);
     if (await settlesWithin(stopped, STOP_LIMIT_MS)) await stopped;
     else
       context.logger.warn(
-        'acpx-lifecycle: some trees are still being stopped. "acpx-lifecycle ps" shows them.',
+        `acpx-lifecycle: some agents are still being stopped. "${COMMAND} ps" shows them.`,
       );
   }
 
-  /** Throws the reason if there is none. */
-  controller(): LifecycleController {
+  async applyLimits({ plugins }: GatewayConfig): Promise<void> {
+    const running = this.#running;
+    if (!running) return;
+    const limits = limitsOf(parseConfig(plugins?.entries?.[PLUGIN_ID]?.config));
+    if (isDeepStrictEqual(limits, running.limits)) return;
+    await running.controller.configure(limits);
+    running.limits = limits;
+    running.context.logger.info(`acpx-lifecycle: the limits are now ${JSON.stringify(limits)}`);
+  }
+
+  /** Throws the reason if nothing is running. */
+  current(): Sessions {
     if (!this.#running)
       throw this.#failure instanceof Error ? this.#failure : new Error(NOT_RUNNING);
     if (!isRegistered(this.#running.backend)) throw new Error(CONFLICT);
-    return this.#running.controller;
+    return this.#running;
   }
 
   /** A plugin that starts later replaces a backend without a word. */
@@ -79,23 +100,31 @@ export class LifecycleService {
     const { options, warnings } = readConfig(this.#api.pluginConfig, context);
     for (const warning of warnings) logger.warn(`acpx-lifecycle: ${warning}`);
 
-    const controller = await createLifecycleController({
-      ...options,
-      onEvent: (event) => logEvent(logger, event),
-    });
+    const { stateDir } = options;
+    const health = new TreeHealth(
+      context.serviceHealth,
+      async () => (await inspectState({ stateDir, maxRecords: 0 })).trees,
+    );
+    const onEvent = (event: LifecycleEvent): void => {
+      health.note(event);
+      publishEvent(context, event);
+    };
+    const controller = await createLifecycleController({ ...options, onEvent });
     // A reload gives `start` five seconds, so it is sessions that wait for the reap.
     const reaped = controller.reapStartupOrphans().catch((error: unknown) => {
       logger.error(
-        `acpx-lifecycle: the start-up reap failed (${String(error)}). Run "acpx-lifecycle reap".`,
+        `acpx-lifecycle: the start-up reap failed (${String(error)}). Run "${COMMAND} reap".`,
       );
     });
     const backend = createBackend(controller, {
+      stateDir,
       reaped,
       warnings,
       findRow: (session) => this.#api.runtime.agent.session.getSessionEntry(session),
     });
     registerAcpRuntimeBackend({ id: BACKEND_ID, runtime: backend });
-    return { context, controller, backend, reaped };
+    const [state, limits] = [{ stateDir, onEvent }, limitsOf(options)];
+    return { context, controller, state, backend, reaped, health, limits };
   }
 }
 

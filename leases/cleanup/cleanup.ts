@@ -5,6 +5,7 @@ import {
   summarize,
   summarizeSpared,
   type Emit,
+  type Outcome,
   type ProcessSummary,
   type SparedProcess,
   type Subject,
@@ -28,8 +29,7 @@ export type Target = {
 };
 
 export type TreeReport = Subject & {
-  /** `gone`: nothing to stop. `hosted`: a live host's. `left`: unverified. Neither is signalled. */
-  outcome: "stopped" | "gone" | "hosted" | "left" | "incomplete";
+  outcome: Outcome;
   reason: string;
   stopped: ProcessSummary[];
   spared: SparedProcess[];
@@ -141,7 +141,8 @@ export class Cleanup {
     for (const { reason, ...process } of report.spared) {
       this.#emit({ ...subject, type: "spared", process, reason });
     }
-    if (!isCleared(report)) this.#emit({ ...subject, type: "refused", reason: report.reason });
+    const { outcome, reason } = report;
+    if (!isCleared(report)) this.#emit({ ...subject, type: "refused", outcome, reason });
     return (await this.target.finish?.(report)) ?? report;
   }
 

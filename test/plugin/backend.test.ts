@@ -11,7 +11,12 @@ async function setUp(t, { findRow = () => undefined, ...overrides } = {}) {
   const scene = createScene(t);
   const controller = await createLifecycleController(scene.options(overrides));
   scene.defer(() => controller.shutdown());
-  const backend = createBackend(controller, { reaped: Promise.resolve(), warnings: [], findRow });
+  const backend = createBackend(controller, {
+    stateDir: scene.stateDir,
+    reaped: Promise.resolve(),
+    warnings: [],
+    findRow,
+  });
   return { scene, controller, backend };
 }
 
@@ -67,6 +72,23 @@ test("prepareFreshSession stops the tree and forgets the conversation, with or w
     });
     assert.deepEqual(await scene.survivors(), []);
   }
+});
+
+test("the status gives a live agent's memory, and says how a dead one ended", async (t) => {
+  const { backend } = await setUp(t);
+  const handle = await backend.ensureSession(session());
+  const summary = async () => (await backend.getStatus({ handle })).summary;
+  assert.match(
+    await summary(),
+    /^The agent is running, with \d+ MiB of memory in 2 processes\. session=/,
+  );
+
+  await assert.rejects(say(backend, handle, "exit 3 private words"));
+  assert.match(
+    await summary(),
+    /^The agent is not running: it exited with code 3\. The next message/,
+  );
+  assert.doesNotMatch(await summary(), /private/);
 });
 
 test("a turn may outlast the timeout for start-up and controls", async (t) => {

@@ -53,5 +53,7 @@ export async function connect({ port, token }, scopes = ALL_SCOPES) {
     scopes,
     auth: { token },
   });
-  return { call, send, close: () => socket.close() };
+  const events = (name) =>
+    frames.filter(({ event }) => event === name).map(({ payload }) => payload);
+  return { call, send, events, close: () => socket.close() };
 }

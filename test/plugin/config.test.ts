@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { test } from "node:test";
-import { configSchema, readConfig } from "../../plugin/config.ts";
-import { inPackage } from "../support/paths.ts";
+import { configSchema, readConfig, readStateOptions } from "../../plugin/config.ts";
+import { inPackage, WRAPPER } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
 
 const GATEWAY = { stateDir: resolve("gateway"), workspaceDir: resolve("workspace"), config: {} };
@@ -56,8 +56,6 @@ test("MCP servers take ACP's shape", () => {
 });
 
 for (const { key, on, off } of [
-  { key: "pluginToolsMcpBridge", on: true, off: false },
-  { key: "openClawToolsMcpBridge", on: true, off: false },
   { key: "nativeAgents", on: { copilot: true }, off: { copilot: false } },
   { key: "piSessionCatalog", on: {}, off: { enabled: false } },
 ]) {
@@ -70,9 +68,56 @@ for (const { key, on, off } of [
   });
 }
 
+test("with every key set, the controller is given each option that is its own, and no other", async (t) => {
+  const scene = createScene(t);
+  const own = {
+    ...{ stateDir: scene.stateDir, cwd: scene.folder, terminal: true, legacy: false, keep: ["a"] },
+    ...{ permissionMode: "deny-all", nonInteractivePermissions: "deny", probeAgent: "mock" },
+    ...{ graceMs: 1, eofGraceMs: 2, retentionMs: 3, maxFinishedLeases: 4, wrapperPath: WRAPPER },
+    ...{ idleTimeoutMs: 5, maxLiveSessions: 6, maxMemoryBytes: 2 ** 30, oomScoreAdj: 7 },
+  };
+  const config = { ...own, timeoutSeconds: 1, agents: {}, mcpServers: {}, nativeAgents: {} };
+  const off = { pluginToolsMcpBridge: false, openClawToolsMcpBridge: false, piSessionCatalog: {} };
+  assert.deepEqual(
+    Object.keys({ ...config, ...off }).sort(),
+    Object.keys(configSchema.shape).sort(),
+  );
+
+  const options = optionsOf({ ...config, ...off });
+  assert.deepEqual(options, { ...options, ...own });
+  await scene.controller(options);
+  assert.deepEqual(
+    scene.events.filter(({ reason }) => reason.includes("not an option")),
+    [],
+  );
+});
+
+test("the commands find the state directory even if the service would refuse the config", () => {
+  const { stateDir, legacy } = readStateOptions(
+    { stateDir: resolve("mine"), legacy: false, graceMs: 3000 },
+    GATEWAY,
+  );
+  assert.deepEqual([stateDir, legacy], [resolve("mine"), false]);
+});
+
+test("a relative stateDir gets a warning, as does whatever makes OpenClaw ask for the official plugin", () => {
+  assert.match(readConfig({ stateDir: "mine" }, GATEWAY).warnings.join(), /is relative/);
+  const warningsWith = (acp) => readConfig({}, { ...GATEWAY, config: { acp } }).warnings.join();
+  for (const acp of [{ enabled: true }, { backend: "acpx" }, { dispatch: { enabled: true } }])
+    assert.match(warningsWith(acp), /plugins doctor/);
+  assert.equal(warningsWith({ enabled: true, backend: "other" }), "");
+});
+
 test("a bad key or value is named", () => {
   assert.throws(() => optionsOf({ graceMS: 1 }), /graceMS/);
-  assert.throws(() => optionsOf({ graceMs: -1 }), /graceMs/);
+  for (const key of [
+    "graceMs",
+    "idleTimeoutMs",
+    "maxLiveSessions",
+    "maxMemoryBytes",
+    "oomScoreAdj",
+  ])
+    assert.throws(() => optionsOf({ [key]: -1 }), new RegExp(key));
   assert.throws(() => optionsOf({ agents: { mine: { command: " " } } }), /agents\.mine\.command/);
 });
 

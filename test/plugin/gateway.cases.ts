@@ -4,6 +4,7 @@ import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "
 import { join } from "node:path";
 import { after, afterEach, before, describe, test } from "node:test";
 import { execa } from "execa";
+import { killBoth } from "../support/host.ts";
 import { fixture } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
 import { runPrompt, statesOf } from "../support/sessions.ts";
@@ -25,7 +26,7 @@ const second = createGateway({ openClaw, home: join(folder, "second"), port: 189
 
 async function install(gateway) {
   await gateway.cli("plugins", "install", tarball, "--force", "--accept-capabilities");
-  const config = { agents: { mock: MOCK }, pluginToolsMcpBridge: true };
+  const config = { agents: { mock: MOCK }, nativeAgents: { copilot: true } };
   await gateway.cli("config", "set", CONFIG, JSON.stringify(config));
 }
 
@@ -61,8 +62,7 @@ describe("the plugin in a real Gateway", () => {
     assert.match(report, /healthy: yes/);
     assert.match(report, /tracked by the linux back end$/m);
     assert.doesNotMatch(report, /on the Gateway's Node/);
-    for (const text of [report, first.log])
-      assert.match(text, /"pluginToolsMcpBridge" has no effect/);
+    for (const text of [report, first.log]) assert.match(text, /"nativeAgents" has no effect/);
   });
 
   test("spawn, a turn, cancel, a turn on the same pid, and close", async (t) => {
@@ -153,10 +153,10 @@ describe("the plugin in a real Gateway", () => {
     const [watched, unwatched] = [await openStubborn(t, first), await openStubborn(t, first)];
     await first.say(watched.key, "before");
 
-    // Frozen first, so that it cannot clear up after the wrapper.
-    process.kill(unwatched.lease.host.pid, "SIGSTOP");
-    process.kill(unwatched.lease.rootPid, "SIGKILL");
-    await first.stop("SIGKILL");
+    await killBoth(
+      { pid: unwatched.lease.host.pid, kill: () => first.stop("SIGKILL") },
+      unwatched.lease,
+    );
     await watched.gone();
     assert.equal(await unwatched.running(), 2);
 

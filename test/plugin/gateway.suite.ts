@@ -1,6 +1,7 @@
-// Fetches OpenClaw and packs this package, then runs gateway.cases.ts where it can reach no network
+// Fetches OpenClaw and packs this package, then runs the cases where they can reach no network
 // and see no other process. The cases share one PID namespace with their Gateways, so a Gateway's
 // death does not clear up for it.
+// GATEWAY_CASES=operator runs only operator.cases.ts.
 import { mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -20,15 +21,22 @@ if (!program || (await execa(program, [...flags, "true"], { reject: false })).fa
   try {
     const inputs = [folder, await installOpenClaw(), await pack(inPackage(""), folder)];
     const init = ["perl", inPackage("test/plugin/init.pl")];
-    const cases = [process.execPath, "--import", "tsx", inPackage("test/plugin/gateway.cases.ts")];
-    // The cases report through this process's stdout, as if they were its own.
-    const { failed } = await execa(program, [...flags, ...init, ...cases, ...inputs], {
-      stdio: ["ignore", "inherit", "inherit"],
-      reject: false,
-      timeout: 30 * 60_000,
-      killSignal: "SIGKILL",
-    });
-    process.exitCode = failed ? 1 : 0;
+    for (const name of process.env.GATEWAY_CASES?.split(",") ?? ["gateway", "operator"]) {
+      const cases = [
+        process.execPath,
+        "--import",
+        "tsx",
+        inPackage(`test/plugin/${name}.cases.ts`),
+      ];
+      // The cases report through this process's stdout, as if they were its own.
+      const { failed } = await execa(program, [...flags, ...init, ...cases, ...inputs], {
+        stdio: ["ignore", "inherit", "inherit"],
+        reject: false,
+        timeout: 30 * 60_000,
+        killSignal: "SIGKILL",
+      });
+      if (failed) process.exitCode = 1;
+    }
   } finally {
     rmSync(folder, { recursive: true, force: true, maxRetries: 10 });
   }

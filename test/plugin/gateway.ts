@@ -19,7 +19,7 @@ const SWITCHES =
 const TOOLS = "sessions_spawn apply_patch exec fs_delete fs_move fs_write shell spawn".split(" ");
 
 /** A real OpenClaw with no model, and a home, an environment and an empty npm cache of its own. */
-export function createGateway({ openClaw, home, port }) {
+export function createGateway({ openClaw, home, port, prefix = [] }) {
   const [stateDir, workspace, token] = [
     join(home, ".openclaw"),
     join(home, "workspace"),
@@ -33,21 +33,26 @@ export function createGateway({ openClaw, home, port }) {
   );
 
   const launcher = join(openClaw, "openclaw.mjs");
-  const env = {
-    HOME: home,
+  const bareEnv = {
     TMPDIR: join(home, "tmp"),
     PATH: `${dirname(process.execPath)}:${process.env.PATH}`,
-    OPENCLAW_STATE_DIR: stateDir,
-    OPENCLAW_CONFIG_PATH: join(stateDir, "openclaw.json"),
     DO_NOT_TRACK: "1",
     npm_config_offline: "true",
     ...Object.fromEntries(SWITCHES.map((name) => [`OPENCLAW_${name}`, "1"])),
+  };
+  const env = {
+    ...bareEnv,
+    HOME: home,
+    OPENCLAW_STATE_DIR: stateDir,
+    OPENCLAW_CONFIG_PATH: join(stateDir, "openclaw.json"),
   };
   let child, exited;
 
   const gateway = {
     stateDir,
     workspace,
+    /** What keeps a process of OpenClaw's to itself, without saying where the Gateway is. */
+    bareEnv: { ...bareEnv, HOME: join(home, "tmp") },
     log: "",
     client: undefined,
     connect: (scopes) => connect({ port, token }, scopes),
@@ -60,7 +65,8 @@ export function createGateway({ openClaw, home, port }) {
       }),
 
     async start() {
-      child = spawn(process.execPath, [launcher, "gateway", "run"], {
+      const [program, ...args] = [...prefix, process.execPath, launcher, "gateway", "run"];
+      child = spawn(program, args, {
         env,
         cwd: home,
         stdio: ["ignore", "pipe", "pipe"],

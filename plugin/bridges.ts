@@ -1,0 +1,56 @@
+/** OpenClaw's own MCP servers, which give an agent the Gateway's tools. The agent starts them. */
+import { existsSync, realpathSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+
+export const BRIDGES = {
+  pluginToolsMcpBridge: { name: "openclaw-plugin-tools", script: "plugin-tools-serve.js" },
+  openClawToolsMcpBridge: { name: "openclaw-tools", script: "openclaw-tools-serve.js" },
+};
+
+export type Bridge = (typeof BRIDGES)[keyof typeof BRIDGES];
+export type McpServer = {
+  name: string;
+  command: string;
+  args: string[];
+  env: { name: string; value: string }[];
+};
+
+/** An agent may give its MCP servers an empty environment, and they must still find this Gateway. */
+const WHEREABOUTS = [
+  "OPENCLAW_HOME",
+  "OPENCLAW_PROFILE",
+  "OPENCLAW_CONFIG_PATH",
+  "OPENCLAW_GATEWAY_PORT",
+];
+
+/** Returns the servers for a session. Each acts as that session, and so has its tool policy. */
+export function createBridges(
+  bridges: Bridge[],
+  gatewayStateDir: string,
+): (sessionKey: string) => McpServer[] {
+  const servers = bridges.map(({ name, script }) => ({
+    name,
+    command: process.execPath,
+    args: [findScript(script)],
+  }));
+  return (sessionKey) => {
+    const env = [
+      ...WHEREABOUTS.map((name) => ({ name, value: process.env[name] ?? "" })).filter(
+        ({ value }) => value,
+      ),
+      { name: "OPENCLAW_STATE_DIR", value: gatewayStateDir },
+      { name: "OPENCLAW_TOOLS_MCP_AGENT_SESSION_KEY", value: sessionKey },
+    ];
+    return servers.map((server) => ({ ...server, env }));
+  };
+}
+
+function findScript(script: string): string {
+  const sdk = import.meta.resolve("openclaw/plugin-sdk/acp-runtime-backend");
+  const path = fileURLToPath(new URL(`../mcp/${script}`, sdk));
+  // Started through a link, the script takes itself for a library, and serves nothing.
+  if (existsSync(path)) return realpathSync(path);
+  throw new Error(
+    `This OpenClaw has no MCP bridge at ${path}. Turn the bridge off in the plugin's config.`,
+  );
+}

@@ -1,0 +1,13 @@
+import { describeEnding, type AcpSessionRow, type Ending } from "../controller/index.ts";
+
+/** What `/acp status` says of a session's agent. `ending` is that of its latest lease. */
+export function describeAgent(row: AcpSessionRow, ending: Ending | undefined): string {
+  const { memoryBytes = 0, processCount, closed } = row;
+  if (processCount) {
+    const processes = processCount === 1 ? "1 process" : `${processCount} processes`;
+    const state = row.lease?.state === "closing" ? "being stopped" : "running";
+    return `The agent is ${state}, with ${Math.ceil(memoryBytes / 2 ** 20)} MiB of memory in ${processes}.`;
+  }
+  const why = ending ? `: ${describeEnding(ending)}` : "";
+  return `The agent is not running${why}.${closed ? "" : " The next message starts it again."}`;
+}
