@@ -95,7 +95,7 @@ function draw(
   const orphans = trees.filter(isOrphan).length;
   const { memoryBytes, processCount } = sumUsage(trees);
   const totals = `${count(sessions.length + unlisted, "session")}, with ${count(processCount, "process", "processes")} using ${drawMemory(memoryBytes)}.`;
-  const advice = orphans > 0 ? ` Stop the ${count(orphans, "orphan")} with "${command} reap".` : "";
+  const advice = orphans > 0 ? ` Stop the orphans with "${command} reap".` : "";
   return [...(sort ? [...running, ...resting] : [...resting, ...running]), totals + advice];
 }
 

@@ -81,7 +81,10 @@ export class Launches {
     for (const each of this.operations) {
       if (each === operation || each.usesAgentOf(launch.recordId)) each.launch = launch;
     }
-    this.host.state.notes.write(tree.lease.leaseId, "activity", { busy: true });
+    this.host.state.notes.write(tree.lease.leaseId, "activity", {
+      busy: true,
+      busySince: Date.now(),
+    });
     void tree.ended.then(() => this.#forget(launch));
     operation.adopt(launch);
     return launch;

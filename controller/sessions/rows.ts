@@ -124,7 +124,8 @@ function toRow(
 }
 
 function activityOf(trees: TreeStatus[]): Partial<Activity> {
-  if (trees.some(({ busy }) => busy)) return { busy: true };
+  const working = trees.find(({ busy }) => busy);
+  if (working) return { busy: true, busySince: working.busySince };
   const times = trees.flatMap(({ idleSince }) => idleSince ?? []);
   return times.length > 0 ? { busy: false, idleSince: Math.max(...times) } : {};
 }

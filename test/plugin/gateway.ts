@@ -37,6 +37,8 @@ export function createGateway({ openClaw, home, port, prefix = [] }) {
     TMPDIR: join(home, "tmp"),
     PATH: `${dirname(process.execPath)}:${process.env.PATH}`,
     DO_NOT_TRACK: "1",
+    // On a busy machine, one OpenClaw command can outlast a fixture's usual life.
+    FIXTURE_SECONDS: "1800",
     npm_config_offline: "true",
     ...Object.fromEntries(SWITCHES.map((name) => [`OPENCLAW_${name}`, "1"])),
   };
@@ -123,7 +125,7 @@ function configOf({ home, port, token, workspace }) {
     agents: {
       ownership: "explicit",
       entries: { main: {}, mock: {} },
-      defaults: { workspace, heartbeat: { every: "0m" } },
+      defaults: { workspace, heartbeat: { every: "0m" }, systemAgent: { agentId: "main" } },
     },
     // Or OpenClaw tries to download the official plugin, at the first command.
     plugins: { entries: { acpx: { enabled: false } } },

@@ -215,7 +215,11 @@ describe("an operator of a real Gateway", () => {
 
       await gateway.command(`/acp close ${key}`);
       await eventually("health has it", async () => (await errors()).includes(leaseId));
-      assert.ok(!(await errors()).includes(key), "health is not only for administrators");
+      const { plugins } = JSON.parse(
+        (await gateway.cli("health", "--json", "--timeout", `${PATIENCE_MS}`)).stdout,
+      );
+      assert.ok(plugins.errors[0].error.includes(leaseId));
+      assert.ok(!plugins.errors[0].error.includes(key), "health is not only for administrators");
       process.kill(pid, "SIGKILL");
       await eventually("health is clear", async () => (await errors()) === "[]");
     },
@@ -242,7 +246,16 @@ describe("an operator of a real Gateway", () => {
     assert.match(gateway.log.split("the limits are now").at(-1), /^ \{"retentionMs":86400000\}/);
     const [lease, ...others] = await gateway.leasesOf(busy);
     assert.deepEqual([lease.state, others, await isRunning(lease.adapterPid)], ["open", [], true]);
-    await gateway.client.call("acpx-lifecycle.stop", { targets: [busy] });
+    const params = JSON.stringify({ targets: [busy], reason: "stuck" });
+    await gateway.cli(
+      "gateway",
+      "call",
+      "acpx-lifecycle.stop",
+      "--params",
+      params,
+      "--timeout",
+      `${PATIENCE_MS}`,
+    );
     await turn;
   });
 });
