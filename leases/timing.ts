@@ -1,3 +1,11 @@
+import { setImmediate } from "node:timers/promises";
+
+/** Callers go on in order, each in a turn of the event loop of its own, once `isReady` resolves. */
+export function createTurns(isReady?: () => Promise<unknown>): () => Promise<unknown> {
+  let last: Promise<unknown> = Promise.resolve();
+  return () => (last = last.then(() => setImmediate()).then(isReady));
+}
+
 /** Whether the promise settled in time. Its result, or its failure, is left to the caller. */
 export async function settlesWithin(
   promise: Promise<unknown>,

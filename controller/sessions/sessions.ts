@@ -2,7 +2,7 @@ import { z } from "zod";
 import { combineReports, type CleanupReport } from "../../leases/cleanup/cleanup.ts";
 import { parseInput } from "../../leases/options.ts";
 import { intentOf } from "../../leases/store/ending.ts";
-import { KeyedQueue } from "../../leases/timing.ts";
+import { createTurns, KeyedQueue } from "../../leases/timing.ts";
 import { recordIdOf } from "../acpx/handles.ts";
 import type { LeasedRuntime } from "../acpx/runtime.ts";
 import type { AcpRuntimeHandle } from "../acpx/types.ts";
@@ -19,6 +19,8 @@ export class Sessions {
   readonly runtime: LeasedRuntime;
   #shuttingDown: Promise<void> | undefined;
   readonly #queue = new KeyedQueue();
+  /** Many opens in one turn of the event loop would stall it. */
+  readonly #turnToOpen = createTurns();
 
   constructor(state: SessionState, launches: Launches, runtime: LeasedRuntime) {
     this.state = state;
@@ -28,7 +30,10 @@ export class Sessions {
 
   async ensure(input: EnsureSessionInput): Promise<AcpRuntimeHandle> {
     const operation = beginEnsure(this.launches, input);
-    return this.#queue.run(input.sessionKey.trim(), () => openSession(this, operation, input));
+    return this.#queue.run(input.sessionKey.trim(), async () => {
+      await this.#turnToOpen();
+      return openSession(this, operation, input);
+    });
   }
 
   async close(input: CloseSessionInput, kind?: Closing["kind"]): Promise<CleanupReport> {

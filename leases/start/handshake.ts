@@ -47,7 +47,8 @@ export async function checkHandshake(
     adapterPid: z.int32().min(2),
     processGroupId: z.int32().optional(),
   });
-  const { data, error } = z.object({ params }).safeParse(JSON.parse(line));
+  // Compiling a schema that is used once would cost more than it saves.
+  const { data, error } = z.object({ params }).safeParse(JSON.parse(line), { jitless: true });
   if (error) throw wrong(error.issues.map(({ path }) => String(path.at(-1))).join(" and "));
 
   const { adapterPid, processGroupId } = data.params;

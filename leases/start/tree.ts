@@ -13,12 +13,8 @@ import { decideEnding, reconcile } from "./conclude.ts";
 import { explainErrno, StartError } from "./failure.ts";
 import type { TreeRequest } from "./request.ts";
 import { createHider, type Hide } from "./secrets.ts";
-import {
-  spawnWrapper,
-  turnToSpawn,
-  type SpawnPlan,
-  type WrapperProcess,
-} from "./wrapper-process.ts";
+import { countAsStarting, turnToSpawn } from "./spawn-turns.ts";
+import { spawnWrapper, type SpawnPlan, type WrapperProcess } from "./wrapper-process.ts";
 
 export type Patience = { eofGraceMs: number; graceMs: number };
 
@@ -124,7 +120,7 @@ export class Tree {
   async #start(): Promise<WrapperProcess> {
     const { request, target } = this;
     const { state, observer, hasChannel } = this.#host;
-    await turnToSpawn();
+    await Promise.race([turnToSpawn(), this.#interrupted.promise]);
     if (this.isEnding) throw new StartError("it was stopped before it started");
     const wrapper = await spawnWrapper(this.#plan).catch((error: unknown) => {
       // The only program that has been looked for yet is the wrapper.
@@ -132,6 +128,7 @@ export class Tree {
       throw explainErrno(errorCode(error), isAboutFile ? this.#plan : request);
     });
     this.wrapper = wrapper;
+    countAsStarting(wrapper.commandStarted);
     this.#host.onSpawned();
     void wrapper.exited.then(() => this.stop());
 

@@ -3,7 +3,6 @@ import { once } from "node:events";
 import { constants } from "node:os";
 import { createInterface } from "node:readline";
 import type { Readable, Writable } from "node:stream";
-import { setImmediate } from "node:timers/promises";
 import { sendSignal } from "../../platform/signal.ts";
 import type { Command, ExitStatus, ProcessSystem } from "../../platform/types.ts";
 import { CHANNEL_FD, type WrapperReport } from "../../wrapper/channel.ts";
@@ -22,13 +21,6 @@ export type SpawnPlan = {
 
 export type Status = Pick<Ending, "exitCode" | "signal">;
 type Reports = { [Report in WrapperReport as Report["type"]]?: Report & { at: number } };
-
-let lastTurn: Promise<void> = Promise.resolve();
-
-/** A spawn blocks the event loop, so each gets a turn of it to itself. */
-export function turnToSpawn(): Promise<void> {
-  return (lastTurn = lastTurn.then(() => setImmediate()));
-}
 
 /** A failure carries an errno's name as its `code`, and the command's words in its message. */
 export async function spawnWrapper(plan: SpawnPlan): Promise<WrapperProcess> {
