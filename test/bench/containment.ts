@@ -74,7 +74,10 @@ export async function containment() {
     const cases = Object.values(PEERS).flatMap((peer) =>
       peer.endings.map((ending) => ({ peer, row, ending })),
     );
-    results.push(...(await tryAll(cases)));
+    console.error(`Trying ${row.name}`);
+    const tried = await tryAll(cases);
+    tried.forEach(failIfOursLeaked);
+    results.push(...tried);
   }
 
   const cellsOf = (matches) =>
@@ -91,13 +94,12 @@ export async function containment() {
   const total = ["**All**", ...cellsOf(() => true).map((cell) => `**${cell}**`)];
   printTable(["Tree", ...Object.keys(PEERS)], [...rowsBy("row", SHAPES), total]);
   printTable(["Ending", ...Object.keys(PEERS)], rowsBy("ending", [...ENDINGS, ...HOST_ENDINGS]));
+}
 
-  for (const { peer, row, ending, isCleared } of results) {
-    const isOurs = peer === PEERS.Wrapper || peer === PEERS.Controller;
-    if (isCleared || !isOurs) continue;
-    console.log(`LEAK: ${row.name}, when ${ending.name}`);
-    process.exitCode = 1;
-  }
+function failIfOursLeaked({ peer, row, ending, isCleared }) {
+  if (isCleared || (peer !== PEERS.Wrapper && peer !== PEERS.Controller)) return;
+  console.error(`LEAK: ${row.name}, when ${ending.name}`);
+  process.exitCode = 1;
 }
 
 /** Only two trees grow at a time, so that those that are ending are not starved. */
