@@ -4,13 +4,13 @@ import { containmentOf, prepareHost, warnOfUnmetLimits } from "../leases/prepare
 import { verifyOwnedTree } from "../leases/proof/owned-tree.ts";
 import { createStateDir } from "../leases/store/state-dir.ts";
 import { exposeRuntime } from "./acpx/expose.ts";
-import { acpxOptions } from "./acpx/options.ts";
+import { checkAcpxOptions } from "./acpx/options.ts";
 import { LeasedRuntime } from "./acpx/runtime.ts";
 import type { ControllerOptions, LifecycleController } from "./api.ts";
 import { Launches } from "./live/launches.ts";
 import {
   adjustableOptions,
-  lifecycleOptions,
+  OPTION_NAMES,
   readSettings,
   type AdjustableOptions,
 } from "./options.ts";
@@ -41,16 +41,12 @@ export async function createGuestController(
 
 async function create(options: ControllerOptions, isGuest: boolean): Promise<LifecycleController> {
   const settings = readSettings(options);
-  parseInput(acpxOptions, options, "options");
+  checkAcpxOptions(options);
   const state = addSessionStores(
     await createStateDir(settings.stateDir, settings.onEvent),
     settings,
   );
-  warnOfUnknownOptions(
-    options,
-    Object.keys({ ...lifecycleOptions.shape, ...acpxOptions.shape }),
-    state.emit,
-  );
+  warnOfUnknownOptions(options, OPTION_NAMES, state.emit);
   const prepared = await prepareHost(state, settings, state.unleased?.inheritId);
   if (!isGuest) await shareSettings(state, settings);
 

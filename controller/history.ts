@@ -24,7 +24,7 @@ export async function readHistory(
   options: LifecycleOptions & HistoryQuery,
 ): Promise<{ leases: HistoryEntry[]; total: number }> {
   const { target, since = -Infinity, failed, limit } = options;
-  const { state } = await openFromOutside(options);
+  const { state } = await openFromOutside(options, ["target", "since", "failed", "limit"]);
   const all = await state.leases.all();
   const matches = (target === undefined ? all : lookUp(state, all, target))
     .filter((lease) => isFinished(lease) && endOf(lease) >= since && (!failed || hasFailed(lease)))

@@ -6,6 +6,7 @@ import { clear, reap, type ReapOptions } from "../leases/cleanup/reap.ts";
 import { stopLeases } from "../leases/cleanup/stop.ts";
 import { LeaseTarget } from "../leases/cleanup/targets.ts";
 import { inspect, type TreeStatus } from "../leases/inspect.ts";
+import { readDryRun, warnOfUnknownOptions } from "../leases/options.ts";
 import { observeState, type Observer } from "../leases/proof/observer.ts";
 import { intentOf } from "../leases/store/ending.ts";
 import { peekInstanceId } from "../leases/store/instance-id.ts";
@@ -14,7 +15,7 @@ import { openStateDir } from "../leases/store/state-dir.ts";
 import { loadPlatform } from "../platform/index.ts";
 import type { Platform } from "../platform/types.ts";
 import { lookUp } from "./lookup.ts";
-import { readSettings, type LifecycleOptions, type Settings } from "./options.ts";
+import { OPTION_NAMES, readSettings, type LifecycleOptions, type Settings } from "./options.ts";
 import { listRows, listRowsOf, type AcpSessionRow } from "./sessions/rows.ts";
 import { addSessionStores, findUnleased, withHostSettings, type SessionState } from "./state.ts";
 
@@ -44,7 +45,7 @@ export type StopOptions = ReapOptions & {
 export async function inspectState(
   options: LifecycleOptions & InspectOptions,
 ): Promise<StateSnapshot> {
-  const scope = await openFromOutside(options);
+  const scope = await openFromOutside(options, ["maxRecords"]);
   const { state, observer } = scope;
   const leases = await state.leases.unfinished();
   const leased = leases.map((lease) => new LeaseTarget(state, lease));
@@ -58,8 +59,8 @@ export async function inspectState(
 
 /** A start-up reap without a controller. It expires no finished lease. */
 export async function reapState(options: LifecycleOptions & ReapOptions): Promise<CleanupReport> {
-  if (!options.dryRun) assertOwnState(options);
-  const scope = await openFromOutside(options);
+  if (!readDryRun(options)) assertOwnState(options);
+  const scope = await openFromOutside(options, ["dryRun"]);
   const { state, observer } = scope;
   const leases = await state.leases.unfinished();
   const unleased = findUnleased(state, observer, options);
@@ -69,8 +70,14 @@ export async function reapState(options: LifecycleOptions & ReapOptions): Promis
 /** Ends these leases' trees, even a live host's, on the usual proof. Their sessions stay resumable. */
 export async function stopState(options: LifecycleOptions & StopOptions): Promise<CleanupReport> {
   const { leaseIds = [], targets = [], reason, stoppedBy } = options;
-  if (!options.dryRun) assertOwnState(options);
-  const scope = await openFromOutside(options);
+  if (!readDryRun(options)) assertOwnState(options);
+  const scope = await openFromOutside(options, [
+    "dryRun",
+    "leaseIds",
+    "targets",
+    "reason",
+    "stoppedBy",
+  ]);
   const all = await scope.state.leases.all();
   const named = new Set(targets.flatMap((name) => lookUp(scope.state, all, name)));
   const leases = all.filter(
@@ -89,9 +96,11 @@ export async function stopState(options: LifecycleOptions & StopOptions): Promis
 /** An option that is not given is the one that the directory's last host had. */
 export async function openFromOutside(
   options: LifecycleOptions,
+  ownOptions: string[] = [],
 ): Promise<{ state: SessionState; observer: Observer<Platform>; settings: Settings }> {
   const settings = readSettings(withHostSettings(options));
   const state = addSessionStores(openStateDir(settings.stateDir, settings.onEvent), settings);
+  warnOfUnknownOptions(options, [...OPTION_NAMES, ...ownOptions], state.emit);
   const gatewayInstanceId = await peekInstanceId(state, state.unleased?.inheritId);
   return {
     state,

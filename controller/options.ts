@@ -1,5 +1,7 @@
 import { z } from "zod";
 import { delay, parseInput, supervisorOptions, text } from "../leases/options.ts";
+import { LONGEST_TIMER_MS } from "../leases/timing.ts";
+import { acpxOptions } from "./acpx/options.ts";
 
 const DEFAULT_STARTUP_TIMEOUT_MS = 60_000;
 const MOST_LIVE_SESSIONS = 1_000_000;
@@ -19,6 +21,8 @@ export const lifecycleOptions = z.object({
   /** Where such a release kept its files. Default: the parent of a `stateDir` named `acpx`. */
   gatewayStateDir: text.optional(),
 });
+
+export const OPTION_NAMES = Object.keys({ ...lifecycleOptions.shape, ...acpxOptions.shape });
 
 /** Those that a running controller can be given anew. */
 export const adjustableOptions = lifecycleOptions.pick({
@@ -43,10 +47,7 @@ export const sharedOptions = lifecycleOptions.pick({
 
 const settingsSchema = lifecycleOptions
   .extend({
-    timeoutMs: z
-      .number()
-      .max(2 ** 31 - 1)
-      .optional(),
+    timeoutMs: z.number().max(LONGEST_TIMER_MS).optional(),
   })
   .transform(({ timeoutMs = 0, startupTimeoutMs, ...settings }) => ({
     ...settings,

@@ -4,7 +4,7 @@ import { combineReports, type CleanupReport, type Target } from "./cleanup/clean
 import { ExpiryTimer } from "./cleanup/expiry-timer.ts";
 import { reap, type ReapOptions } from "./cleanup/reap.ts";
 import { MemoryWatch } from "./memory.ts";
-import type { LeaseSettings } from "./options.ts";
+import { readDryRun, type LeaseSettings } from "./options.ts";
 import type { Preparation } from "./prepare.ts";
 import { Observer } from "./proof/observer.ts";
 import { wrapCommand, wrapEnvironment, type TreeRequest } from "./start/request.ts";
@@ -80,10 +80,8 @@ export class LeaseHost implements TreeHost {
   }
 
   /** Stops what dead hosts left, with any `others`. Expiry comes after, so it delays no signal. */
-  async reap(
-    others: Target[] | Promise<Target[]>,
-    { dryRun = false }: ReapOptions = {},
-  ): Promise<CleanupReport> {
+  async reap(others: Target[] | Promise<Target[]>, options?: ReapOptions): Promise<CleanupReport> {
+    const dryRun = readDryRun(options);
     const [orphans, { trees: retried }] = await Promise.all([
       reap(this, await this.othersLeases(), others, { dryRun }),
       dryRun ? { trees: [] } : this.#retry(),

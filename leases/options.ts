@@ -49,6 +49,15 @@ export function parseInput<T>(schema: z.ZodType<T>, input: unknown, what: string
   );
 }
 
+/** A misspelt `dryRun` would stop real processes, so it is an error where others get a warning. */
+export function readDryRun(options: { dryRun?: boolean } = {}): boolean {
+  const misspelt = Object.keys(options).find((name) => name !== "dryRun" && /^dry/i.test(name));
+  if (misspelt) throw new TypeError(`acpx-lifecycle has no option "${misspelt}". Write "dryRun".`);
+  return (
+    parseInput(z.object({ dryRun: z.boolean().nullish() }), options, "options").dryRun ?? false
+  );
+}
+
 /** Only a warning, since a program that passes more than is asked for has to keep working. */
 export function warnOfUnknownOptions(options: object, known: string[], emit: Emit): void {
   const byLowerCase = new Map(known.map((name) => [name.toLowerCase(), name]));

@@ -6,13 +6,16 @@ export function createTurns(isReady?: () => Promise<unknown>): () => Promise<unk
   return () => (last = last.then(() => setImmediate()).then(isReady));
 }
 
+/** Node fires a longer timer at once. */
+export const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
 /** Whether the promise settled in time. Its result, or its failure, is left to the caller. */
 export async function settlesWithin(
   promise: Promise<unknown>,
   timeoutMs: number,
 ): Promise<boolean> {
   const { promise: outcome, resolve } = Promise.withResolvers<boolean>();
-  const timer = setTimeout(resolve, timeoutMs, false);
+  const timer = setTimeout(resolve, Math.min(timeoutMs, LONGEST_TIMER_MS), false);
   void Promise.allSettled([promise]).then(() => resolve(true));
   try {
     return await outcome;

@@ -2,12 +2,12 @@ import { EventEmitter } from "node:events";
 import { Readable, type Writable } from "node:stream";
 import { drained, whenClosed } from "../../leases/start/relay.ts";
 import type { WrapperProcess } from "../../leases/start/wrapper-process.ts";
-import { keepMessages, slowly } from "./messages.ts";
+import { keepMessages, noteRequests, slowly } from "./messages.ts";
 
 /** What ACPX holds in place of a child process. It has no way to signal, and exits as the agent did. */
 export class AgentProcess extends EventEmitter {
   readonly pid: number;
-  readonly stdin: Writable | null;
+  readonly stdin: Writable;
   readonly stdout: Readable;
   readonly stderr: Readable;
   readonly exited: Promise<void>;
@@ -17,8 +17,11 @@ export class AgentProcess extends EventEmitter {
   constructor(wrapper: WrapperProcess, ended: Promise<unknown>, onFlood: () => void) {
     super();
     this.pid = wrapper.pid;
-    this.stdin = wrapper.stdin;
-    this.stdout = Readable.from(keepMessages(wrapper.stdout, onFlood), { objectMode: false });
+    const awaited = new Set<unknown>();
+    this.stdin = noteRequests(wrapper.stdin, awaited);
+    this.stdout = Readable.from(keepMessages(wrapper.stdout, awaited, onFlood), {
+      objectMode: false,
+    });
     this.stderr = Readable.from(slowly(wrapper.stderr), { objectMode: false });
     const [outputClosed] = [this.stdout, this.stderr].map(whenClosed);
 

@@ -1,8 +1,8 @@
 /** ACPX talks ACP. Each of its clients is given our start and our stop, so its own never run. */
 import type { AcpProcessStarted } from "acpx/runtime";
-import { DEFAULT_EOF_GRACE_MS } from "../../leases/options.ts";
 import { createHider, programOf } from "../../leases/start/secrets.ts";
 import { intentOf } from "../../leases/store/ending.ts";
+import { settlesWithin } from "../../leases/timing.ts";
 import { NEEDS_ARGV } from "../../platform/agent-line.ts";
 import type { Launch } from "../live/launch.ts";
 import type { Launches } from "../live/launches.ts";
@@ -15,6 +15,8 @@ import { takeOverTerminals } from "./terminals.ts";
 
 /** The session key on the lease of a `doctor` launch, which has no session. */
 const DOCTOR_KEY = "acpx:doctor";
+/** How long the news of an exit may come after the end of the output. */
+const EXIT_LAG_MS = 500;
 const FLOOD = "it wrote a flood of output that is not ACP";
 
 /** A client serves the operation that it was made for, and launches one agent. */
@@ -53,9 +55,14 @@ export function takeOverProcesses(client: Client, operation: Operation, launches
     return started;
   };
   client.cleanupAgentProcess = async (child) => {
-    if (launch) await stopAgent(client, operation, launch, launches.settings.eofGraceMs);
-    await child.exited;
-    client.detachAgentHandles(child, false);
+    if (!launch) return;
+    const hasHungUp = client.lastAgentExit !== undefined && launch.tree.isConfirmed;
+    const stopped = stopAgent(client, operation, launch)
+      .then(() => child.exited)
+      .then(() => client.detachAgentHandles(child, false));
+    // Its turn need not wait while it has its time to save. The next launch does.
+    launch.isLingering = hasHungUp && !(await settlesWithin(child.exited, EXIT_LAG_MS));
+    if (!launch.isLingering) await stopped;
   };
 }
 
@@ -94,26 +101,19 @@ async function startAgent(
     });
     return { launch, child, process: client.startedProcess(request, wrapper.pid) };
   } catch (error) {
-    operation.failure ??= error;
-    client.notifyProcessSpawnFailure(request, operation.failure);
-    throw operation.failure;
+    operation.fail(error);
+    client.notifyProcessSpawnFailure(request, operation.failure ?? error);
+    throw error;
   }
 }
 
 /** Any intent that the controller had was there first, and stands. */
-function stopAgent(
-  client: Client,
-  { purpose }: Operation,
-  launch: Launch,
-  eofGraceMs: number,
-): Promise<unknown> {
+function stopAgent(client: Client, { purpose }: Operation, launch: Launch): Promise<unknown> {
   const { tree } = launch;
   const needsNoSession = purpose.kind === "doctor" || purpose.kind === "discard";
   tree.isConfirmed ||= needsNoSession && client.initializeResult !== undefined;
-  if (client.lastAgentExit) {
-    // It has hung up, and a turn is waiting to be told how it ended.
-    return tree.stop(undefined, { eofGraceMs: Math.min(eofGraceMs, DEFAULT_EOF_GRACE_MS) });
-  }
+  if (client.lastAgentExit)
+    return tree.stop(undefined, tree.isConfirmed ? {} : { eofGraceMs: EXIT_LAG_MS });
   return tree.isConfirmed
     ? launch.stop(intentOf("closed", "its work was over"))
     : launch.stop({ cause: "failed-to-start" }, { eofGraceMs: 0 });

@@ -16,6 +16,7 @@ export async function readHistory(
   recordId: string,
 ): Promise<HistoryMessage[]> {
   const record = await store.load(recordId);
+  if (record?.acpx?.reset_on_next_ensure) return [];
   return record?.messages.flatMap(toHistory) ?? [];
 }
 

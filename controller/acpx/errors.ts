@@ -12,6 +12,8 @@ import type { Operation } from "../live/operation.ts";
 
 const DISCONNECT =
   /disconnected during|connection closed|exited before|closed while|EPIPE|aborted|premature/i;
+const LINGERING =
+  "The agent disconnected: it closed its output without exiting, and is being stopped.";
 const STDERR_CHARS = 2000;
 
 /** The error for the caller of a failed operation. It keeps its class and code, which hosts act on. */
@@ -46,6 +48,7 @@ export async function explainMessage(
   if (operation.isHostFailure) return why;
   // ACPX rejects a request just before it asks for the clean-up.
   await setImmediate();
+  if (launch?.isLingering && !launch.tree.ending) return LINGERING;
   const ending = launch?.tree.isEnding ? await launch.tree.ended : undefined;
 
   why = hide(why);

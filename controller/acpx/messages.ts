@@ -1,27 +1,46 @@
 /** ACPX prints every line that is not a message, raw, and reads as fast as an agent can write. */
+import { Writable } from "node:stream";
 import { setTimeout } from "node:timers/promises";
 
 const NEWLINE = 0x0a;
 /** No banner is this long. */
-const MOST_BYTES_BEFORE_ANSWER = 4 * 1024 * 1024;
+const BEFORE_ANSWER = { bytes: 4 * 1024 * 1024, messages: 1000 };
 /** A longer line is left to ACPX, which has a limit of its own. */
 const LONGEST_CHECKED_LINE = 64 * 1024 * 1024;
 const NOISE_BYTES_PER_MS = 4096;
 const OBJECT_LINE = /(?<=^|\n)[^\S\n]*\{[^\n]*/g;
 
+type Message = { line: string; id?: unknown; isAnswer: boolean };
+
+/** An agent's input, which adds the id of each request to `awaited`. ACPX writes a message at a time. */
+export function noteRequests(input: Writable | null, awaited: Set<unknown>): Writable {
+  return new Writable({
+    write(chunk: Buffer, _, done) {
+      const message = parse(chunk.toString());
+      if (message && !message.isAnswer) awaited.add(message.id);
+      input?.write(chunk, done);
+    },
+  }).on("error", () => undefined);
+}
+
 /** The ACP messages among an agent's output. `onFlood` is called if it never stops to answer. */
 export async function* keepMessages(
   output: AsyncIterable<Buffer>,
+  awaited: Set<unknown>,
   onFlood: () => void,
 ): AsyncIterable<Buffer> {
   let hasAnswered = false;
   let bytesRead = 0;
+  let messagesRead = 0;
   let held: Buffer[] = [];
   let lineBytes = 0;
 
   for await (let chunk of output) {
     bytesRead += chunk.length;
-    if (!hasAnswered && bytesRead > MOST_BYTES_BEFORE_ANSWER) {
+    if (
+      !hasAnswered &&
+      (bytesRead > BEFORE_ANSWER.bytes || messagesRead > BEFORE_ANSWER.messages)
+    ) {
       onFlood();
       return;
     }
@@ -40,7 +59,10 @@ export async function* keepMessages(
 
     const text = Buffer.concat([...held, chunk.subarray(0, end)]).toString();
     [held, lineBytes] = [[chunk.subarray(end)], chunk.length - end];
-    const messages = (text.match(OBJECT_LINE) ?? []).flatMap((line) => parse(line) ?? []);
+    const messages = (text.match(OBJECT_LINE) ?? [])
+      .flatMap((line) => parse(line) ?? [])
+      .filter(({ id, isAnswer }) => !isAnswer || awaited.delete(id));
+    messagesRead += messages.length;
     hasAnswered ||= messages.some(({ isAnswer }) => isAnswer);
     const kept = messages.map(({ line }) => `${line}\n`).join("");
     if (kept) yield Buffer.from(kept);
@@ -56,12 +78,14 @@ export async function* slowly(output: AsyncIterable<Buffer>): AsyncIterable<Buff
   }
 }
 
-function parse(line: string): { line: string; isAnswer: boolean } | undefined {
+function parse(line: string): Message | undefined {
   if (!/"(method|id)"/.test(line)) return undefined;
   try {
     const message = JSON.parse(line.trim()) as Record<string, unknown>;
     const isAnswer = "id" in message && ("result" in message || "error" in message);
-    return isAnswer || typeof message.method === "string" ? { line, isAnswer } : undefined;
+    return isAnswer || typeof message.method === "string"
+      ? { line, isAnswer, id: message.id }
+      : undefined;
   } catch {
     return undefined;
   }

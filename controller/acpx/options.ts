@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { callback, text } from "../../leases/options.ts";
+import { callback, parseInput, text } from "../../leases/options.ts";
 import type { AcpxOptions } from "./types.ts";
 
 const object = z.custom(
@@ -30,3 +30,9 @@ export const acpxOptions = z
     verbose: z.boolean(),
   } satisfies Record<keyof AcpxOptions | "sessionStore", z.ZodType>)
   .partial();
+
+/** ACPX takes null for an option that is not given. */
+export function checkAcpxOptions(options: AcpxOptions): void {
+  const given = Object.entries<unknown>(options).filter(([, value]) => value !== null);
+  parseInput(acpxOptions, Object.fromEntries(given), "options");
+}

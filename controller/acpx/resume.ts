@@ -1,14 +1,21 @@
 /** Notes when an agent's session is open, and makes one that resumes be as it was left. */
 import type { AcpSessionRecord } from "acpx/runtime";
 import { errorMessage } from "../../platform/errors.ts";
-import type { Launches } from "../live/launches.ts";
 import type { Operation } from "../live/operation.ts";
 import type { SessionState } from "../state.ts";
 import type { Client } from "./seam.ts";
 
+/** What a conversation's next agent needs, and ACPX's record does not say. */
+export type Conversation = {
+  /** Set while it is one that we began, and has had no prompt. Some agents store nothing until then. */
+  unusedSessionId?: string;
+  /** The last one that either side chose. */
+  modeId?: string;
+};
+
 type Surroundings = {
   state: SessionState;
-  launches: Launches;
+  conversation: Conversation;
   /** The record that ACPX is reconnecting, as the very object that it will save. */
   findRecord: () => AcpSessionRecord | undefined;
 };
@@ -16,17 +23,16 @@ type Surroundings = {
 export function followSession(
   client: Client,
   operation: Operation,
-  { state, launches, findRecord }: Surroundings,
+  { state, conversation, findRecord }: Surroundings,
 ): void {
   const createSession = client.createSession.bind(client);
 
-  async function noteOpen(isUnused: boolean): Promise<void> {
+  async function noteOpen(): Promise<void> {
     const launch = operation.launches.at(-1);
     if (!launch) return;
     const { tree, sessionKey, recordId } = launch;
     tree.isConfirmed = true;
     launch.canResume = client.supportsLoadSession() || client.supportsResumeSession();
-    launch.isUnused = isUnused && operation.purpose.kind !== "turn";
     // An ensure has more to do within its limit, and stores the link itself.
     if (operation.purpose.kind === "ensure") return;
     operation.stopClock();
@@ -44,27 +50,55 @@ export function followSession(
   }
 
   client.createSession = async (...args) => {
+    conversation.modeId = undefined;
     const session = await createSession(...args);
-    await noteOpen(true);
+    conversation.unusedSessionId = session.sessionId;
+    await noteOpen();
     return session;
   };
   for (const method of ["loadSessionWithOptions", "resumeSession"] as const) {
     const reopen = client[method].bind(client);
     client[method] = async (sessionId, cwd, ...rest) => {
       const record = findRecord();
-      const modeId = record?.acpx?.desired_mode_id ?? record?.acpx?.current_mode_id;
-      const wasUnused = !!record && launches.idle.releasedUnused.has(record.acpxRecordId);
+      // An ensure loads only a conversation that its caller names, which may be any.
+      if (!record) conversation.modeId = undefined;
+      const modeId = conversation.modeId ?? storedModeOf(record);
       const session = await reopen(sessionId, cwd, ...rest).catch(async (error: unknown) => {
-        // Some agents store a session only at its first prompt. A new one has lost nothing.
-        if (!wasUnused) throw error;
+        if (!record || conversation.unusedSessionId !== sessionId) throw error;
         const fresh = await createSession(cwd);
-        record.acpSessionId = fresh.sessionId;
+        record.acpSessionId = conversation.unusedSessionId = fresh.sessionId;
         return fresh;
       });
-      if (record) launches.idle.releasedUnused.delete(record.acpxRecordId);
       await restoreMode(record?.acpSessionId ?? sessionId, modeId);
-      await noteOpen(wasUnused);
+      await noteOpen();
       return session;
     };
   }
+  watchConversation(client, conversation);
+}
+
+function watchConversation(client: Client, conversation: Conversation): void {
+  const prompt = client.prompt.bind(client);
+  const setSessionMode = client.setSessionMode.bind(client);
+  const handleSessionUpdate = client.handleSessionUpdate.bind(client);
+
+  client.prompt = (...args) => {
+    conversation.unusedSessionId = undefined;
+    return prompt(...args);
+  };
+  client.setSessionMode = async (sessionId, modeId, ...rest) => {
+    await setSessionMode(sessionId, modeId, ...rest);
+    conversation.modeId = modeId;
+  };
+  client.handleSessionUpdate = (notification) => {
+    const { update } = notification;
+    if (update.sessionUpdate === "current_mode_update") conversation.modeId = update.currentModeId;
+    return handleSessionUpdate(notification);
+  };
+}
+
+/** Where the host's choice and the agent's differ, the record does not say which came last. */
+function storedModeOf(record: AcpSessionRecord | undefined): string | undefined {
+  const { desired_mode_id: desired, current_mode_id: current = desired } = record?.acpx ?? {};
+  return desired === current ? desired : undefined;
 }

@@ -13,7 +13,7 @@ import type { Launches } from "../live/launches.ts";
 import { Operation } from "../live/operation.ts";
 import type { SessionState } from "../state.ts";
 import { takeOverProcesses } from "./client.ts";
-import { followSession } from "./resume.ts";
+import { followSession, type Conversation } from "./resume.ts";
 import { interceptClients } from "./seam.ts";
 import { SessionStore } from "./session-store.ts";
 import { isCommandOf, type AgentCommand } from "./stored-command.ts";
@@ -25,6 +25,8 @@ export class LeasedRuntime {
   readonly acpx: AcpxRuntime;
   readonly store: SessionStore;
   readonly turns: ActiveTurns;
+  /** By record id, from a session's launch until its close. */
+  readonly conversations = new Map<string, Conversation>();
   readonly #cwd: string;
   readonly #agents: AcpAgentRegistry;
   /** ACPX's registry is not told which session it resolves an agent for. */
@@ -41,7 +43,11 @@ export class LeasedRuntime {
       if (!operation) throw new Error("ACPX tried to launch an agent that nobody had asked for.");
       const findRecord = (): AcpSessionRecord | undefined => runtime.store.inUse.get(operation);
       takeOverProcesses(client, operation, launches);
-      followSession(client, operation, { state, launches, findRecord });
+      followSession(client, operation, {
+        state,
+        findRecord,
+        conversation: runtime.#conversationOf(operation),
+      });
     });
     return runtime;
   }
@@ -72,8 +78,16 @@ export class LeasedRuntime {
       return this.#storedCommand.run(commandOf(record), () => this.acpx.ensureSession(input));
     }
     const handle = await this.acpx.ensureSession(input);
-    if (record) this.store.unsavedDiscards.delete(recordId);
+    if (input.mode === "persistent") this.store.unsavedDiscards.delete(recordId);
     return handle;
+  }
+
+  /** A one-shot run has no id yet, and ACPX gives it a new conversation if its own will not load. */
+  #conversationOf({ purpose: { recordId } }: Operation): Conversation {
+    if (recordId === undefined) return {};
+    const conversation = this.conversations.get(recordId) ?? {};
+    this.conversations.set(recordId, conversation);
+    return conversation;
   }
 
   #commandFor(agent: string): AgentCommand {

@@ -1,5 +1,5 @@
 /** The private parts of ACPX that we use or replace. ACPX is pinned, and they are checked at start-up. */
-import type { CreateTerminalRequest } from "@agentclientprotocol/sdk";
+import type { CreateTerminalRequest, SessionNotification } from "@agentclientprotocol/sdk";
 import type {
   AcpProcessLaunch,
   AcpProcessLifecycle,
@@ -80,7 +80,9 @@ export type Client = {
   createSession(cwd: string, ...rest: unknown[]): Promise<{ sessionId: string }>;
   loadSessionWithOptions: Reopen;
   resumeSession: Reopen;
-  setSessionMode(sessionId: string, modeId: string): Promise<void>;
+  setSessionMode(sessionId: string, modeId: string, ...rest: unknown[]): Promise<void>;
+  prompt(...args: unknown[]): Promise<unknown>;
+  handleSessionUpdate(notification: SessionNotification): Promise<void>;
   supportsLoadSession(): boolean;
   supportsResumeSession(): boolean;
   close(): Promise<void>;
@@ -93,7 +95,7 @@ const CLIENT_PARTS: (keyof Client)[] = [
   ...(["readAgentCommandOutput", "prepareProcessLaunch", "startedProcess"] as const),
   ...(["detachAgentHandles", "notifyProcessSpawnFailure", "notifyProcessExit"] as const),
   ...(["createSession", "loadSessionWithOptions", "resumeSession", "setSessionMode"] as const),
-  ...(["supportsLoadSession", "supportsResumeSession"] as const),
+  ...(["supportsLoadSession", "supportsResumeSession", "prompt", "handleSessionUpdate"] as const),
 ];
 const TERMINAL_PARTS: (keyof TerminalManager)[] = [
   ...(["cwd", "terminals", "createTerminal", "killProcess"] as const),

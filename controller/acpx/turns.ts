@@ -36,7 +36,6 @@ export class ActiveTurns {
     const request = operation.signal.aborted ? { ...input, signal: AbortSignal.abort() } : input;
     const inner = operation.run(() => this.#acpx.startTurn(request));
     this.#launches.begin(operation);
-    if (operation.launch) operation.launch.isUnused = false;
 
     // It may be waiting for room. An agent that has been launched already is left to start.
     const stopWaiting = (): void => {
@@ -51,15 +50,16 @@ export class ActiveTurns {
         await this.#launches.end(operation);
         if (operation.launch) void this.#launches.host.memory.sample(operation.launch.tree);
       });
+    const promptStarted = inner.promptStarted.catch((error: unknown) => {
+      throw operation.isHostFailure ? error : hideIn(error, operation.hide);
+    });
+    // Few callers wait for it.
+    promptStarted.catch(() => undefined);
     const turn: Turn = {
       requestId: inner.requestId,
       events: inner.events,
       result,
-      get promptStarted() {
-        return inner.promptStarted.catch((error: unknown) => {
-          throw operation.isHostFailure ? error : hideIn(error, operation.hide);
-        });
-      },
+      promptStarted,
       cancel(options) {
         stopWaiting();
         return inner.cancel(options);

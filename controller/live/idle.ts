@@ -1,13 +1,9 @@
 import type { LeaseHost } from "../../leases/host.ts";
+import { LONGEST_TIMER_MS } from "../../leases/timing.ts";
 import type { Launch } from "./launch.ts";
-
-/** Node fires a longer timer at once. */
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** The agents that have nothing to do. It ends their trees, and leaves their conversations. */
 export class IdleAgents {
-  /** The records of those that were released before their first turn. */
-  readonly releasedUnused = new Set<string>();
   #timer: NodeJS.Timeout | undefined;
   /** Since when, on a clock that never jumps. The least recently used comes first. */
   readonly #idle = new Map<Launch, number>();
@@ -74,7 +70,6 @@ export class IdleAgents {
       this.#host.state.emit({ ...launch.tree.target.subject, type: "refused", reason });
       return false;
     }
-    if (launch.isUnused && launch.recordId) this.releasedUnused.add(launch.recordId);
     void launch.stop({ cause });
     return true;
   }

@@ -13,8 +13,8 @@ export class Launch {
   /** Its session is open, and no longer depends on the operation that launched it. */
   isHandedOver = false;
   canResume = false;
-  /** It began its conversation, and has had no turn yet. */
-  isUnused = false;
+  /** It has closed its output, and is being given time to exit. */
+  isLingering = false;
 
   constructor(tree: Tree, recordId: string | undefined) {
     this.tree = tree;

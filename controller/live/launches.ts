@@ -24,9 +24,9 @@ export class Launches {
     this.host = host;
     this.settings = settings;
     this.idle = new IdleAgents(host, settings);
-    this.#slots = new Slots(settings, (shortfall) => {
-      const leaving = [...this.#counted].filter(({ tree }) => tree.isEnding);
-      this.idle.evict(shortfall - leaving.length);
+    this.#slots = new Slots(settings, {
+      countLeaving: () => [...this.#counted].filter(({ tree }) => tree.isEnding).length,
+      evict: (count) => this.idle.evict(count),
     });
   }
 
@@ -69,7 +69,7 @@ export class Launches {
   async open(operation: Operation, request: TreeRequest): Promise<Launch> {
     await this.#outwaitPredecessors(request.key);
     const needsSlot = operation.purpose.kind !== "doctor";
-    if (needsSlot) await this.#slots.take(operation.signal);
+    if (needsSlot) await this.#slots.take(operation);
     const tree = await this.host.open(request).catch((error: unknown) => {
       if (needsSlot) this.#slots.free();
       throw error;

@@ -4,6 +4,7 @@ import { intentOf, type Intent } from "../../leases/store/ending.ts";
 import type { SessionOwnerFields } from "../../visibility/index.ts";
 import type { Launch } from "./launch.ts";
 
+const OVER = new Error("Nobody waits for this launch any more.");
 const current = new AsyncLocalStorage<Operation>();
 
 export type Purpose = {
@@ -30,10 +31,11 @@ export class Operation {
   program: string | undefined;
   /** Takes that program's arguments and variables out of a text. */
   hide: Hide = (text) => text;
-  /** Why it failed, where that is better known here than to ACPX. */
-  failure: unknown;
+  /** What it is waiting for, which is why it failed if ACPX's own time limit runs out. */
+  obstacle: Error | undefined;
   /** The failure is one that a hook of the host threw. */
   isHostFailure = false;
+  #failure: unknown;
   #abortIntent: Intent | undefined;
   #clock: NodeJS.Timeout | undefined;
   readonly #aborted = new AbortController();
@@ -50,6 +52,15 @@ export class Operation {
   /** Once it is aborted, nothing more may be launched for it. */
   get signal(): AbortSignal {
     return this.#aborted.signal;
+  }
+
+  /** Why it failed, where that is better known here than to ACPX. */
+  get failure(): unknown {
+    return this.#failure ?? this.obstacle;
+  }
+
+  fail(error: unknown): void {
+    if (error !== OVER) this.#failure ??= error;
   }
 
   /** An ensure that finds its session open does not use the agent. */
@@ -69,13 +80,13 @@ export class Operation {
 
   /** Ends what it has launched and not yet handed over. That has no session, so nothing to save. */
   abort(error: Error, intent: Intent): void {
-    if (this.#unclaimed.length > 0) this.failure ??= error;
+    if (this.#unclaimed.length > 0) this.fail(error);
     void this.#giveUp(error, intent);
   }
 
   /** The same, for when ACPX is done with it. */
   finish(): Promise<unknown> {
-    return this.#giveUp(new Error("nobody waits for it any more"), { cause: "failed-to-start" });
+    return this.#giveUp(OVER, { cause: "failed-to-start" });
   }
 
   /** ACPX sets no limit of its own on a hook, or on a reconnect. */
@@ -102,7 +113,7 @@ export class Operation {
       this.signal.throwIfAborted();
       return await Promise.race([step(), abortion]);
     } catch (error) {
-      this.failure ??= error;
+      this.fail(error);
       throw error;
     } finally {
       this.signal.removeEventListener("abort", giveUp);

@@ -1,37 +1,50 @@
 import { settlesWithin } from "../../leases/timing.ts";
+import type { Operation } from "./operation.ts";
+
+const RECHECK_MS = 100;
 
 type Limits = { maxLiveSessions?: number; startupTimeoutMs: number };
+type Occupants = {
+  /** How many are on their way out already. */
+  countLeaving(): number;
+  evict(count: number): void;
+};
 
 /** Keeps the number of agents within `maxLiveSessions`. Whoever waits longest is served first. */
 export class Slots {
   #taken = 0;
   readonly #waiting = new Set<() => void>();
   readonly #limits: Limits;
-  readonly #makeRoom: (shortfall: number) => void;
+  readonly #occupants: Occupants;
 
-  constructor(limits: Limits, makeRoom: (shortfall: number) => void) {
+  constructor(limits: Limits, occupants: Occupants) {
     this.#limits = limits;
-    this.#makeRoom = makeRoom;
+    this.#occupants = occupants;
   }
 
   /** Each one that is taken must be freed. */
-  async take(signal: AbortSignal): Promise<void> {
+  async take(operation: Operation): Promise<void> {
+    const { signal } = operation;
     signal.throwIfAborted();
     const { promise: granted, resolve: grant, reject: giveUp } = Promise.withResolvers<undefined>();
     const wake = (): void => grant(undefined);
     this.#waiting.add(wake);
-    signal.addEventListener("abort", giveUp);
     this.balance();
-    await settlesWithin(granted, this.#limits.startupTimeoutMs);
-    signal.removeEventListener("abort", giveUp);
-    if (!this.#waiting.delete(wake)) return;
+    if (!this.#waiting.has(wake)) return;
 
-    signal.throwIfAborted();
-    const { maxLiveSessions = 0, startupTimeoutMs } = this.#limits;
-    throw new Error(
-      `maxLiveSessions is ${maxLiveSessions}, and for ${startupTimeoutMs} ms every live session was ` +
-        "busy or could not be resumed. Close one, try again later, or raise maxLiveSessions.",
+    const full = new Error(
+      `maxLiveSessions is ${this.#limits.maxLiveSessions ?? 0}, and no live session could be ` +
+        "released in time. Close one, try again later, or raise maxLiveSessions.",
     );
+    operation.obstacle = full;
+    signal.addEventListener("abort", giveUp);
+    let isSettled = await settlesWithin(granted, this.#limits.startupTimeoutMs);
+    while (!isSettled && this.#occupants.countLeaving() > 0) {
+      isSettled = await settlesWithin(granted, RECHECK_MS);
+    }
+    signal.removeEventListener("abort", giveUp);
+    if (this.#waiting.delete(wake)) throw signal.aborted ? (signal.reason as Error) : full;
+    operation.obstacle = undefined;
   }
 
   free(): void {
@@ -48,6 +61,8 @@ export class Slots {
       this.#waiting.delete(wake);
       wake();
     }
-    if (this.#waiting.size > 0) this.#makeRoom(this.#taken + this.#waiting.size - maxLiveSessions);
+    if (this.#waiting.size === 0) return;
+    const staying = this.#taken - this.#occupants.countLeaving();
+    this.#occupants.evict(staying + this.#waiting.size - maxLiveSessions);
   }
 }

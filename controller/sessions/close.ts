@@ -79,10 +79,12 @@ export function closeSession(
       isOpen && kind !== "discard"
         ? undefined
         : await attempt("its record could not be read", store.load(recordId));
-    await workEnds(CANCEL_LIMIT_MS);
+    const isIdle = await workEnds(CANCEL_LIMIT_MS);
 
     if (kind === "discard" && record?.agentCapabilities?.sessionCapabilities?.close) {
-      await inherited;
+      // ACPX tells a busy agent through a second adapter, which must not run beside the first.
+      await Promise.all([inherited, ...(isIdle ? [] : agents).map((each) => each.stop(intent))]);
+      await workEnds(SETTLE_LIMIT_MS);
       agents.push(...(await tellAgent(launches, runtime, handle, intent)));
     }
     const trees = await Promise.all(
@@ -98,7 +100,7 @@ export function closeSession(
       await attempt("its record could not be marked closed", closing);
     }
     if (kind !== "release" && problems.length > 0) store.unsavedDiscards.add(recordId);
-    launches.idle.releasedUnused.delete(recordId);
+    runtime.conversations.delete(recordId);
     // ACPX refuses to reopen a session while a turn that came meanwhile is still being turned away.
     await workEnds(SETTLE_LIMIT_MS);
     return combineReports([...((await inherited) ?? []), ...trees.flat()], problems);

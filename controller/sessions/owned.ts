@@ -20,10 +20,10 @@ export async function closeOwned(
   ownerKey: string,
   close: (sessionKey: string, handles: AcpRuntimeHandle[]) => Promise<CleanupReport>,
 ): Promise<OwnedCloseReport> {
-  const stored = (await state.owners.all()).map(({ sessionKey, owner }) => ({ sessionKey, owner }));
   const opening = [...launches.operations]
     .map(({ purpose }) => purpose)
     .filter(({ owner }) => owner);
+  const stored = (await state.owners.all()).map(({ sessionKey, owner }) => ({ sessionKey, owner }));
   const levels = findOwned([...stored, ...opening], ownerKey);
 
   const closes = new Map<string, Promise<CleanupReport>>();

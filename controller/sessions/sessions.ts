@@ -12,6 +12,12 @@ import { closeSession, interruptEnsures, type CloseSessionInput, type Closing } 
 import { beginEnsure, openSession, type EnsureSessionInput } from "./open.ts";
 import { closeOwned, type OwnedCloseReport } from "./owned.ts";
 
+const NOT_DISCARDED = "the conversation was not discarded, since the controller has shut down";
+const closeInput = z.object({
+  discardPersistentState: z.boolean().nullish(),
+  reason: z.string().nullish(),
+});
+
 /** Takes the opens and closes of each session in turn, until the shutdown. */
 export class Sessions {
   readonly state: SessionState;
@@ -39,14 +45,18 @@ export class Sessions {
   async close(input: CloseSessionInput, kind?: Closing["kind"]): Promise<CleanupReport> {
     const { handle } = input;
     const recordId = recordIdOf(handle);
+    const { discardPersistentState, reason } = parseInput(closeInput, input, "input for a close");
+    kind ??= discardPersistentState ? "discard" : "release";
     // By now the session may be a successor's, and this controller's trees are stopped anyway.
-    if (this.#shuttingDown) return this.#shuttingDown.then(() => ({ trees: [] }));
+    if (this.#shuttingDown) {
+      await this.#shuttingDown;
+      return combineReports([], kind === "release" ? [] : [NOT_DISCARDED]);
+    }
 
-    kind ??= input.discardPersistentState ? "discard" : "release";
-    const intent = intentOf("closed", input.reason);
+    const intent = intentOf("closed", reason);
     const interrupted = interruptEnsures(
       this.launches,
-      (each) => each.recordId === recordId,
+      (each) => each.sessionKey === recordId,
       intent,
     );
     // A persistent session's record has its key for an id. A one-shot run waits for no other.

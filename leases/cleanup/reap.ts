@@ -12,8 +12,8 @@ export type ReapOptions = {
 };
 
 type ClearOptions = ReapOptions & {
-  /** The wrappers have had their chance to tear down, and did nothing. */
-  skipWrappers?: boolean;
+  /** How the trees are stopped. By default, through their wrappers where they have any. */
+  stop?: (observer: Observer, cleanups: Cleanup[], graceMs: number) => Promise<void>;
 };
 
 /** What it takes to clean up trees that this process did not start. */
@@ -41,7 +41,7 @@ export async function reap(
 export async function clear(
   { state, observer, settings }: Scope,
   targets: Target[],
-  { dryRun = false, skipWrappers = false }: ClearOptions = {},
+  { dryRun = false, stop = askThenSweep }: ClearOptions = {},
 ): Promise<TreeReport[]> {
   if (targets.length === 0) return [];
   const cleanups = targets.map((target) => new Cleanup(target, observer.system, state.emit));
@@ -49,7 +49,7 @@ export async function clear(
     await look(observer, cleanups);
     return cleanups.map((cleanup) => cleanup.dryRunReport());
   }
-  await (skipWrappers ? sweep : askThenSweep)(observer, cleanups, settings.graceMs);
+  await stop(observer, cleanups, settings.graceMs);
   return inBatches(cleanups, (cleanup) => cleanup.finish());
 }
 
@@ -64,10 +64,7 @@ async function askThenSweep(
   const { wrapped = [], bare = [] } = Object.groupBy(pending, ({ root }) =>
     root ? "wrapped" : "bare",
   );
-  await Promise.all([
-    askWrappers(observer, wrapped, graceMs).then(() => sweep(observer, wrapped, graceMs)),
-    sweep(observer, bare, graceMs),
-  ]);
+  await Promise.all([askWrappers(observer, wrapped, graceMs), sweep(observer, bare, graceMs)]);
 }
 
 /** A wrapper passes SIGTERM on to its whole tree, so it alone is asked, and given time. */
@@ -77,7 +74,9 @@ async function askWrappers(
   graceMs: number,
 ): Promise<void> {
   await markClosing(cleanups);
+  const graceEnd = performance.now() + graceMs;
   for (const cleanup of cleanups) {
+    cleanup.target.claimAsking?.();
     if (cleanup.root) await cleanup.signal("SIGTERM", cleanup.verdict.reason, [cleanup.root]);
   }
   const running = (): Cleanup[] => cleanups.filter(({ root }) => root);
@@ -86,4 +85,5 @@ async function askWrappers(
     graceMs + TEARDOWN_MARGIN_MS,
     () => look(observer, running()),
   );
+  await sweep(observer, cleanups, graceEnd - performance.now(), true);
 }

@@ -15,11 +15,15 @@ const FEWEST_KILL_ROUNDS = 5;
 /** Each holds a file descriptor while it is written. */
 const WRITES_AT_ONCE = 32;
 
-/** SIGTERM to every verified tree, one grace period for them all, then SIGKILL until they are empty. */
+/**
+ * SIGTERM to every verified tree, one grace period for them all, then SIGKILL until they are empty.
+ * Trees that `wereAsked` by their wrappers get no second SIGTERM.
+ */
 export async function sweep(
   observer: Observer,
   cleanups: Cleanup[],
   graceMs: number,
+  wereAsked = false,
 ): Promise<void> {
   const pace = createPacer();
   const asked = new Set<Cleanup>();
@@ -38,7 +42,7 @@ export async function sweep(
     await markClosing(fresh);
     for (const cleanup of fresh) {
       asked.add(cleanup);
-      const isFirst = cleanup.target.claimAsking?.() ?? true;
+      const isFirst = !wereAsked && (cleanup.target.claimAsking?.() ?? true);
       if (isFirst) await cleanup.signal("SIGTERM", cleanup.verdict.reason);
       await pace();
     }

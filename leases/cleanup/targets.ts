@@ -117,13 +117,6 @@ export class OwnTarget extends LeaseTarget {
 
 /** The host knows best how a tree ended, so its word replaces anyone else's. */
 export class HostedTarget extends OwnTarget {
-  /** Its wrapper has sent the SIGTERM. */
-  wasAsked = false;
-
-  override claimAsking(): boolean {
-    return !this.wasAsked && super.claimAsking();
-  }
-
   async amend(changes: Partial<AcpxProcessLease>): Promise<void> {
     this.lease = { ...this.lease, ...changes };
     await this.store(this.lease);

@@ -16,6 +16,8 @@ import { createHider, type Hide } from "./secrets.ts";
 import { countAsStarting, turnToSpawn } from "./spawn-turns.ts";
 import { spawnWrapper, type SpawnPlan, type WrapperProcess } from "./wrapper-process.ts";
 
+const CLOSED_OUTPUT: Intent = { cause: "closed", reason: "it closed its output, but did not exit" };
+
 export type Patience = { eofGraceMs: number; graceMs: number };
 
 /** What a tree needs of its host. */
@@ -149,14 +151,13 @@ export class Tree {
 
     // A wrapper that died or hung in its teardown has sent the one SIGTERM, and used up some time.
     const { stopping, done } = wrapper?.reports ?? {};
-    target.wasAsked = !!stopping && !done;
     const usedMs = stopping && !done ? performance.now() - stopping.at : 0;
-    await sweep(observer, [cleanup], patience.graceMs - usedMs);
+    await sweep(observer, [cleanup], patience.graceMs - usedMs, usedMs > 0);
     await wrapper?.drain(cleanup.verdict.answer === "gone" && cleanup.verdict.spared.length === 0);
 
     const isRetry = this.ending !== undefined;
     const ending = (this.ending ??= this.#decideEnding(cleanup));
-    const wasAsked = !!wrapper && !isOwnDoing(ending);
+    const wasAsked = !!wrapper && (!!this.#intent || ending.cause === "stopped");
     const result = reconcile(cleanup, wrapper, { wasAsked, isRetry });
     const reason = isCleared(result) ? describeEnding(ending) : result.reason;
     const report = await cleanup.finish({ ...result, ending, reason });
@@ -207,10 +208,4 @@ export class Tree {
   #stopRequest(): Intent | undefined {
     return this.#host.state.notes.read(this.lease.leaseId, "stop");
   }
-}
-
-const CLOSED_OUTPUT: Intent = { cause: "closed", reason: "it closed its output, but did not exit" };
-
-function isOwnDoing({ cause }: Ending): boolean {
-  return cause === "exited" || cause === "failed-to-start" || cause === "wrapper-died";
 }

@@ -1,8 +1,9 @@
 /** What a watchdog becomes once its controller is gone: a reap of that controller's leases. */
 import { loadPlatform } from "../../platform/index.ts";
 import type { ProcessSystem } from "../../platform/types.ts";
+import type { Cleanup } from "../cleanup/cleanup.ts";
 import { clear } from "../cleanup/reap.ts";
-import { pollWhile, TEARDOWN_MARGIN_MS } from "../cleanup/sweep.ts";
+import { pollWhile, sweep, TEARDOWN_MARGIN_MS } from "../cleanup/sweep.ts";
 import { OwnTarget } from "../cleanup/targets.ts";
 import { observeState } from "../proof/observer.ts";
 import type { AcpxProcessLease } from "../store/lease.ts";
@@ -18,28 +19,34 @@ async function reapController({ stateDir, controllerId, graceMs }: Orders): Prom
 
   await Promise.all(
     leases.map(async (lease) => {
-      const isHung = await leaveToWrapper(system, lease, graceMs + TEARDOWN_MARGIN_MS);
-      await clear(scope, [new OwnTarget(state, lease)], { skipWrappers: isHung });
+      const graceEnd = performance.now() + graceMs;
+      const wasAtWork = await leaveToWrapper(system, lease, graceMs + TEARDOWN_MARGIN_MS);
+      // Such a wrapper has sent the one SIGTERM, though it may have been killed since.
+      const finishOff = (_: unknown, cleanups: Cleanup[]): Promise<void> =>
+        sweep(observer, cleanups, graceEnd - performance.now(), true);
+      await clear(scope, [new OwnTarget(state, lease)], wasAtWork ? { stop: finishOff } : {});
     }),
   );
 }
 
-/** A wrapper that can run has seen the host die too, and is at work. True if it never finishes. */
+/** A wrapper that can run has seen the host die too. Waits for it, and says if there was one. */
 async function leaveToWrapper(
   system: ProcessSystem,
   { rootPid, rootBirth }: AcpxProcessLease,
   timeoutMs: number,
 ): Promise<boolean> {
-  let isAtWork = rootBirth !== undefined;
+  const isAtWork = async (): Promise<boolean> => {
+    const root = await system.find(rootPid).catch(() => undefined);
+    return root !== undefined && root.birth === rootBirth && !root.stopped && !root.exiting;
+  };
+  if (rootBirth === undefined || !(await isAtWork())) return false;
+  let goesOn = true;
   await pollWhile(
-    () => isAtWork,
+    () => goesOn,
     timeoutMs,
-    async () => {
-      const root = await system.find(rootPid).catch(() => undefined);
-      isAtWork = root !== undefined && root.birth === rootBirth && !root.stopped;
-    },
+    async () => (goesOn = await isAtWork()),
   );
-  return isAtWork;
+  return true;
 }
 
 void reapController(JSON.parse(process.env[ORDERS_VARIABLE] ?? "") as Orders);

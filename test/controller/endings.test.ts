@@ -69,7 +69,8 @@ describe(
         assert.equal(status, "failed");
         assert.match(error.message, message);
         assert.doesNotMatch(error.message, /null/);
-        assert.deepEqual((await controller.listLeases())[0].ending, ending);
+        const endingOf = async () => (await controller.listLeases())[0].ending;
+        assert.deepEqual(await until("it has ended", endingOf), ending);
         assert.deepEqual(await scene.survivors(), []);
         assert.equal(await tell("a"), "a;");
       });
@@ -117,6 +118,38 @@ describe("endings", { ...UNIX, concurrency: 3 }, () => {
     await controller.configure({ retentionMs: 0 });
     await controller.reapStartupOrphans();
     assert.deepEqual(filesHolding(scene, "last-words"), []);
+  });
+
+  test("a turn fails at once when its agent closes stdout, which still has time to save", async (t) => {
+    const { controller, handle } = await open(t, ["--ignore-eof"], { eofGraceMs: 600_000 });
+    const { error } = await startTurn(controller.runtime, handle, "hang up").result;
+    assert.match(error.message, /closed its output/);
+    const [{ adapterPid }] = await controller.listLeases();
+    assert.ok(await isRunning(adapterPid));
+    process.kill(adapterPid);
+  });
+
+  test("a start that we end leaves a closed lease", async (t) => {
+    const scene = createScene(t);
+    const controller = await scene.controller({
+      agents: { mock: scene.agent("--unauthenticated") },
+    });
+    await assert.rejects(controller.ensureSession(session()), /Authentication required/);
+    const [{ state, ending }] = await controller.listLeases();
+    assert.deepEqual([state, ending.cause], ["closed", "failed-to-start"]);
+  });
+
+  test("an operator with a shorter grace period than the host's adds no SIGTERM", async (t) => {
+    const { scene, controller } = await open(t, ["--ignore-eof", "--ignore-term"], {
+      graceMs: 2 ** 31 - 1,
+    });
+    const leaseIds = (await controller.listLeases()).map(({ leaseId }) => leaseId);
+    await assert.rejects(
+      stopState({ stateDir: scene.stateDir, leaseIds, dryrun: true }),
+      /Write "dryRun"/,
+    );
+    await stopState({ stateDir: scene.stateDir, leaseIds, graceMs: 1000 });
+    assert.deepEqual([scene.agentLog(), await scene.survivors()], [["SIGTERM"], []]);
   });
 
   test("nothing of a closed agent's stderr is kept", async (t) => {

@@ -76,6 +76,8 @@ describe("a discarded conversation never comes back", { ...UNIX, concurrency: 3 
         await assert.rejects(runtime.setMode({ handle, mode: "plan" }), /was discarded/);
       }
       assert.equal((await controller.listLeases()).length, 1);
+      const own = { requesterSessionKey: handle.sessionKey, visibility: "self" };
+      assert.deepEqual(await controller.sessionsFor(own).history(handle.sessionKey), []);
       await controller.ensureSession(session());
       assert.equal(await tell("c"), "c;");
     });
@@ -86,6 +88,8 @@ describe("an adapter that writes what is not ACP", UNIX, () => {
   for (const { name, command } of [
     { name: "lines", command: ["yes", "\u001b[31mred"] },
     { name: "broken JSON", command: ["yes", '{"id":'] },
+    { name: "answers to nothing", command: ["yes", '{"jsonrpc":"2.0","id":99,"result":{}}'] },
+    { name: "notifications", command: ["yes", '{"jsonrpc":"2.0","method":"_x/noise"}'] },
     { name: "no newline", command: ["cat", "/dev/zero"] },
   ]) {
     test(`without end (${name}) fails, and troubles neither a neighbour nor stderr`, async (t) => {
@@ -147,7 +151,7 @@ describe("no argument or variable is in an error", { ...UNIX, concurrency: 3 }, 
     { name: "a folder", command: ["/", "hunter2"], message: /EACCES/, code: "EACCES" },
     {
       name: "an agent that repeats them",
-      command: ["sh", "-c", ECHO, "sh", "--token=hunter2", "hunter2-too"],
+      command: ["sh", "-c", ECHO, "sh", "--token=hunter2", "hunter2-too", "--key", "/hunter2+/=="],
       message: /exited with code 1.*bad /s,
     },
   ]) {
@@ -173,6 +177,32 @@ describe("no argument or variable is in an error", { ...UNIX, concurrency: 3 }, 
   }
 });
 
+test("a short secret is hidden where it stands alone", UNIX, async (t) => {
+  const agents = {
+    mock: ["env", "TOKEN=abc", "sh", "-c", 'echo "bad $TOKEN, not abcd" >&2; exit 1'],
+  };
+  const controller = await createScene(t).controller({ agents });
+  await assert.rejects(controller.ensureSession(session()), /bad …, not abcd$/);
+});
+
+test(
+  "a busy agent is stopped before another is started to hear of its discard",
+  UNIX,
+  async (t) => {
+    const { controller, handle, hang } = await open(t, ["--can-close", "--ignore-cancel"]);
+    const turn = await hang();
+    await assert.rejects(
+      controller.closeSession({ handle, discardPersistentState: "false" }),
+      TypeError,
+    );
+    await controller.closeSession({ handle, discardPersistentState: true, reason: "enough" });
+
+    const [first, second] = await controller.listLeases();
+    assert.ok(first.endedAt <= second.startedAt);
+    assert.match(await failureOf(turn), /it was closed: enough/);
+  },
+);
+
 describe("a host's own error comes back as it was thrown", { ...UNIX, concurrency: 3 }, () => {
   for (const [kind, thrown] of Object.entries({
     "a DOMException": new DOMException("not now", "AbortError"),
@@ -197,7 +227,7 @@ describe("a turn names the path that has been removed", { ...UNIX, concurrency: 
   for (const removed of ["program", "script", "folder"]) {
     test(`the ${removed}`, async (t) => {
       const scene = createScene(t);
-      const paths = { program: "agent", script: "agent.mjs", folder: "project" };
+      const paths = { program: "agent", script: "my-adapter", folder: "project" };
       for (const name in paths) paths[name] = join(scene.folder, paths[name]);
       writeFileSync(paths.program, `#!/bin/sh\nexec "${process.execPath}" "$@"`, { mode: 0o755 });
       copyFileSync(fixture("agent.mjs"), paths.script);
@@ -225,6 +255,12 @@ describe("options", () => {
       /^.*"gracems".*"graceMs".*\n.*"idleTimeout".*"idleTimeoutMs".*$/,
     );
     assert.equal(scene.events.filter(({ type }) => type === "problem").length, 2);
+  });
+
+  test("null stands for one that is not given", UNIX, async (t) => {
+    const options = { mcpServers: null, processLifecycle: null, onPermissionRequest: null };
+    const { tell } = await open(t, [], options);
+    assert.equal(await tell("a"), "a;");
   });
 
   const WRONG = {

@@ -53,6 +53,15 @@ describe("idleTimeoutMs", { ...UNIX, concurrency: 3 }, () => {
     assert.deepEqual(JSON.parse(await tell("info")).settings, { mode: "plan", model: "large" });
   });
 
+  test("restores the mode that the agent chose, if that came after the host's", async (t) => {
+    const { controller, handle, tell } = await open(t, ["--has-settings"]);
+    await controller.runtime.setMode({ handle, mode: "plan" });
+    await tell("leave plan");
+    await controller.configure({ idleTimeoutMs: 1 });
+    await ended(controller, "idle");
+    assert.equal(JSON.parse(await tell("info")).settings.mode, "ask");
+  });
+
   test("a turn that arrives during the release waits, and succeeds", async (t) => {
     const options = { eofGraceMs: 600_000 };
     const { scene, controller, tell } = await open(t, ["--slow-save", "--log-eof"], options);
@@ -98,8 +107,9 @@ describe("idleTimeoutMs", { ...UNIX, concurrency: 3 }, () => {
   });
 
   test("a session that its agent had not yet stored still takes its first turn", async (t) => {
-    const { controller, tell } = await open(t, ["--store-late"], { idleTimeoutMs: 1 });
+    const { controller, handle, tell } = await open(t, ["--store-late"], { idleTimeoutMs: 1 });
     await ended(controller, "idle");
+    await controller.runtime.setMode({ handle, mode: "plan" });
     assert.equal(await tell("a"), "a;");
     assert.equal(await tell("b"), "a;b;");
   });
@@ -167,7 +177,7 @@ describe("maxLiveSessions", { ...UNIX, concurrency: 3 }, () => {
     const turn = await hang();
     await assert.rejects(
       controller.ensureSession(session("second")),
-      /maxLiveSessions is 1, and for 5000 ms/,
+      /maxLiveSessions is 1, and no live session could be released in time/,
     );
     assert.deepEqual(statesOf(await controller.listLeases()), ["open"]);
 
@@ -176,6 +186,20 @@ describe("maxLiveSessions", { ...UNIX, concurrency: 3 }, () => {
     assert.equal((await turn.result).status, "cancelled");
     await waiting;
     assert.deepEqual(await causesOf(controller), ["evicted", undefined]);
+  });
+
+  test("names the cap though ACPX's own time limit runs out first", async (t) => {
+    const { controller, handle } = await open(t, [], { maxLiveSessions: 1, timeoutMs: 5000 });
+    const input = { handle, text: "hang", mode: "prompt", requestId: "1", timeoutMs: 600_000 };
+    await controller.runtime.startTurn(input).promptStarted;
+    await assert.rejects(controller.ensureSession(session("second")), /maxLiveSessions is 1/);
+  });
+
+  test("waits beyond the start-up limit for a tree that is on its way out", async (t) => {
+    const options = { maxLiveSessions: 1, startupTimeoutMs: 5000, eofGraceMs: 5500 };
+    const { controller } = await open(t, ["--ignore-eof"], options);
+    await controller.ensureSession(session("second"));
+    process.kill((await controller.listLeases())[1].adapterPid);
   });
 
   test("a turn that waits for room can be cancelled, and a raised cap lets one in", async (t) => {

@@ -32,7 +32,7 @@ test("whatever happens between any two steps, nothing outside a lease is signall
   const property = fc.asyncProperty(
     histories,
     fc.boolean(),
-    ({ setup, reaperParent, churn }, skipWrappers) =>
+    ({ setup, reaperParent, churn }, asksWrappers) =>
       inWorld(async (world) => {
         const history = new History(world);
         for (const step of [PLAIN_LAUNCH, ...setup]) history.play(step);
@@ -58,7 +58,7 @@ test("whatever happens between any two steps, nothing outside a lease is signall
           );
         seen.impostors += history.successors.filter(isImpostor).length;
 
-        const reports = await world.reap({ skipWrappers });
+        const reports = await world.reap(asksWrappers ? { stop: undefined } : {});
         assert.deepEqual(wrong, []);
         seen.rootless += reports.filter(({ reason }) => reason.includes("wrapper died")).length;
         seen.spared += reports.flatMap(({ spared }) => spared).length;

@@ -32,18 +32,18 @@ for (const [kind, rows] of Object.entries({ OVERKILL, EVIDENCE, PIDS, TREES })) 
 }
 
 describe("asking the wrappers first", () => {
+  const THROUGH_WRAPPERS = { stop: undefined };
+  const targetsOf = (signals) => new Set(signals.map((signal) => signal.slice(5)));
+
   for (const row of [...OVERKILL, ...EVIDENCE, ...PIDS, ...TREES]) {
-    test(`sends no other signal: ${row.name}`, (t) =>
+    test(`signals no other process: ${row.name}`, (t) =>
       inWorld(async (world) => {
         row.arrange(world);
         if (world.beforeListing !== ignore || world.afterListing !== ignore) {
           return t.skip("what it does at the nth listing would happen at another step");
         }
-        await world.reap({ skipWrappers: false });
-        assert.deepEqual(
-          world.signals.filter((signal) => !row.signals.includes(signal)),
-          [],
-        );
+        await world.reap(THROUGH_WRAPPERS);
+        assert.deepEqual([...targetsOf(world.signals).difference(targetsOf(row.signals))], []);
         assert.equal(world.signals.length > 0, row.signals.length > 0);
       }));
   }
@@ -52,17 +52,17 @@ describe("asking the wrappers first", () => {
     inWorld(async (world) => {
       const { root, adapter } = world.launch({ root: { stopped: true } });
       root.onTerm = () => world.exit(adapter, root);
-      await world.reap({ skipWrappers: false });
+      await world.reap(THROUGH_WRAPPERS);
 
       assert.deepEqual(world.signals, ["TERM root", "CONT root"]);
       assert.deepEqual(await world.states(), { lease: "closed" });
     }));
 
-  test("sweeps the tree of one that does nothing, which gets no second SIGTERM", () =>
+  test("kills the tree of one that takes too long, which may have had its SIGTERM", () =>
     inWorld(async (world) => {
       world.launch({ root: { onTerm: ignore } });
-      await world.reap({ skipWrappers: false });
-      assert.deepEqual(world.signals, ["TERM root", "TERM adapter", "KILL root"]);
+      await world.reap(THROUGH_WRAPPERS);
+      assert.deepEqual(world.signals, ["TERM root", "KILL adapter", "KILL root"]);
     }));
 });
 

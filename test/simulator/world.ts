@@ -3,6 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { mock } from "node:test";
 import { reap } from "../../leases/cleanup/reap.ts";
+import { sweep } from "../../leases/cleanup/sweep.ts";
 import type { LifecycleEvent } from "../../leases/events.ts";
 import { supervisorOptions } from "../../leases/options.ts";
 import { observeState } from "../../leases/proof/observer.ts";
@@ -101,7 +102,7 @@ export class World extends Machine {
     await this.storeLeases();
     const leases = await this.state.leases.unfinished();
     leases.sort((a, b) => a.leaseId.localeCompare(b.leaseId));
-    return reap(this, leases, [], { skipWrappers: true, ...options });
+    return reap(this, leases, [], { stop: sweep, ...options });
   }
 
   async states() {
