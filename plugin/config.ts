@@ -63,6 +63,11 @@ export const configSchema = z.strictObject({
   oomScoreAdj: z.number().optional(),
 });
 
+/** Outside the service, secrets in the rest of the config are still references. */
+const stateSchema = configSchema
+  .pick({ stateDir: true, legacy: true, keep: true, retentionMs: true })
+  .strip();
+
 type Config = z.output<typeof configSchema>;
 
 type Places = Pick<ServiceContext, "stateDir" | "workspaceDir">;
@@ -71,7 +76,7 @@ export function readConfig(
   pluginConfig: unknown,
   gateway: Places & { config: GatewayConfig },
 ): { options: ControllerOptions; warnings: string[] } {
-  const config = parseConfig(pluginConfig);
+  const config = parseInput(configSchema, pluginConfig ?? {}, "plugin config");
   const options: ControllerOptions = {
     ...knownOptions(config),
     ...placesOf(config, gateway),
@@ -90,19 +95,15 @@ export function readConfig(
 
 /** What a command needs to work on the state directory. The host has left the rest there. */
 export function readStateOptions(pluginConfig: unknown, gateway: Places): LifecycleOptions {
-  const config = parseConfig(pluginConfig);
+  const config = parseInput(stateSchema, pluginConfig ?? {}, "plugin config");
   const { stateDir, gatewayStateDir } = placesOf(config, gateway);
-  const { legacy, keep, retentionMs } = config;
-  return { stateDir, gatewayStateDir, legacy, keep, retentionMs };
+  return { ...config, stateDir, gatewayStateDir };
 }
 
-/** Every limit, so that one which has been removed returns to its default. */
-export function limitsOf(options: AdjustableOptions): AdjustableOptions {
+/** Every limit, so that one which has been removed returns to its default. The controller checks them. */
+export function readLimits(pluginConfig: unknown): AdjustableOptions {
+  const options = (pluginConfig ?? {}) as AdjustableOptions;
   return Object.fromEntries(LIMITS.map((key) => [key, options[key]]));
-}
-
-export function parseConfig(pluginConfig: unknown): Config {
-  return parseInput(configSchema, pluginConfig ?? {}, "plugin config");
 }
 
 /** The controller warns of any other. */
@@ -110,10 +111,10 @@ function knownOptions(config: Config): Partial<ControllerOptions> {
   const { permissionMode, nonInteractivePermissions, terminal } = config;
   const { graceMs, eofGraceMs, keep, wrapperPath, legacy } = config;
   const acpx = { permissionMode, nonInteractivePermissions, terminal };
-  return { ...acpx, graceMs, eofGraceMs, keep, wrapperPath, legacy, ...limitsOf(config) };
+  return { ...acpx, graceMs, eofGraceMs, keep, wrapperPath, legacy, ...readLimits(config) };
 }
 
-function placesOf({ stateDir }: Config, gateway: Places): LifecycleOptions {
+function placesOf({ stateDir }: Pick<Config, "stateDir">, gateway: Places): LifecycleOptions {
   return {
     stateDir: resolve(stateDir ?? resolve(gateway.stateDir, "acpx")),
     olderStateDirs: stateDir === undefined ? [resolve(gateway.workspaceDir ?? "", "state")] : [],

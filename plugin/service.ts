@@ -12,7 +12,7 @@ import {
 } from "../controller/index.ts";
 import { settlesWithin } from "../leases/timing.ts";
 import { createBackend, type Backend } from "./backend.ts";
-import { limitsOf, parseConfig, readConfig, STOP_LIMIT_MS } from "./config.ts";
+import { readConfig, readLimits, STOP_LIMIT_MS } from "./config.ts";
 import { publishEvent } from "./events.ts";
 import { TreeHealth } from "./health.ts";
 import type { GatewayConfig, PluginApi, ServiceContext } from "./host.ts";
@@ -71,7 +71,7 @@ export class LifecycleService {
   async applyLimits({ plugins }: GatewayConfig): Promise<void> {
     const running = this.#running;
     if (!running) return;
-    const limits = limitsOf(parseConfig(plugins?.entries?.[PLUGIN_ID]?.config));
+    const limits = readLimits(plugins?.entries?.[PLUGIN_ID]?.config);
     if (isDeepStrictEqual(limits, running.limits)) return;
     await running.controller.configure(limits);
     running.limits = limits;
@@ -111,11 +111,14 @@ export class LifecycleService {
     };
     const controller = await createLifecycleController({ ...options, onEvent });
     // A reload gives `start` five seconds, so it is sessions that wait for the reap.
-    const reaped = controller.reapStartupOrphans().catch((error: unknown) => {
-      logger.error(
-        `acpx-lifecycle: the start-up reap failed (${String(error)}). Run "${COMMAND} reap".`,
-      );
-    });
+    const reaped = controller
+      .reapStartupOrphans()
+      .then((report) => health.adoptLeftovers(report))
+      .catch((error: unknown) => {
+        logger.error(
+          `acpx-lifecycle: the start-up reap failed (${String(error)}). Run "${COMMAND} reap".`,
+        );
+      });
     const backend = createBackend(controller, {
       stateDir,
       reaped,
@@ -123,7 +126,7 @@ export class LifecycleService {
       findRow: (session) => this.#api.runtime.agent.session.getSessionEntry(session),
     });
     registerAcpRuntimeBackend({ id: BACKEND_ID, runtime: backend });
-    const [state, limits] = [{ stateDir, onEvent }, limitsOf(options)];
+    const [state, limits] = [{ stateDir, onEvent }, readLimits(options)];
     return { context, controller, state, backend, reaped, health, limits };
   }
 }

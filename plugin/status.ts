@@ -1,11 +1,14 @@
 import { describeEnding, type AcpSessionRow, type Ending } from "../controller/index.ts";
+import { COMMAND } from "./names.ts";
 
 /** What `/acp status` says of a session's agent. `ending` is that of its latest lease. */
 export function describeAgent(row: AcpSessionRow, ending: Ending | undefined): string {
-  const { memoryBytes = 0, processCount, closed } = row;
-  if (processCount) {
+  const { lease, memoryBytes = 0, processCount, closed } = row;
+  if (lease && !processCount)
+    return `The agent's processes cannot be found; "${COMMAND} ps" says why.`;
+  if (lease) {
     const processes = processCount === 1 ? "1 process" : `${processCount} processes`;
-    const state = row.lease?.state === "closing" ? "being stopped" : "running";
+    const state = lease.state === "closing" ? "being stopped" : "running";
     return `The agent is ${state}, with ${Math.ceil(memoryBytes / 2 ** 20)} MiB of memory in ${processes}.`;
   }
   const why = ending ? `: ${describeEnding(ending)}` : "";

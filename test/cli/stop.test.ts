@@ -55,6 +55,28 @@ describe("acpx-lifecycle stop", LINUX, () => {
     assert.equal(await tell("b"), "a;b;");
   });
 
+  test("a session's key stops its terminals too, and a terminal's id only that", async (t) => {
+    const { scene, controller, handle, tell } = await openSession(t, [], {
+      terminal: true,
+      permissionMode: "approve-all",
+    });
+    const command = { command: "perl", args: ["-e", "sleep 100", scene.treeFolder] };
+    for (let count = 0; count < 2; count++) await tell(`terminal ${JSON.stringify(command)}`);
+    const [agent, first, second] = (await controller.listLeases()).map(({ leaseId }) => leaseId);
+    const stop = async (name) =>
+      JSON.parse((await cliIn(scene, "stop", "--json", name)).stdout).trees.map(
+        ({ leaseId, outcome }) => [leaseId, outcome],
+      );
+
+    assert.deepEqual(await stop(first), [[first, "stopped"]]);
+    assert.deepEqual(await stop(handle.sessionKey), [
+      [agent, "stopped"],
+      [second, "stopped"],
+    ]);
+    assert.deepEqual(await scene.survivors(), []);
+    assert.match((await cliIn(scene, "history", first)).stdout, /\(a terminal command\)/);
+  });
+
   test("takes the start of a lease's id, and needs no host", async (t) => {
     const scene = createScene(t);
     const host = await scene.host();

@@ -94,7 +94,12 @@ test("with every key set, the controller is given each option that is its own, a
 
 test("the commands find the state directory even if the service would refuse the config", () => {
   const { stateDir, legacy } = readStateOptions(
-    { stateDir: resolve("mine"), legacy: false, graceMs: 3000 },
+    {
+      stateDir: resolve("mine"),
+      legacy: false,
+      graceMs: 3000,
+      mcpServers: { docs: { command: "serve", env: { KEY: { source: "env", id: "KEY" } } } },
+    },
     GATEWAY,
   );
   assert.deepEqual([stateDir, legacy], [resolve("mine"), false]);

@@ -200,7 +200,7 @@ describe("an operator of a real Gateway", () => {
       const pid = Number(
         await gateway.say(
           key,
-          runPrompt([...AS_USER, "perl", "-e", "sleep 300", scene.treeFolder]),
+          runPrompt([...AS_USER, "perl", "-e", "sleep 900", scene.treeFolder]),
         ),
       );
       await until("it is another user's", () =>
@@ -220,6 +220,12 @@ describe("an operator of a real Gateway", () => {
       );
       assert.ok(plugins.errors[0].error.includes(leaseId));
       assert.ok(!plugins.errors[0].error.includes(key), "health is not only for administrators");
+
+      const reloads = () => gateway.log.split("hot reload applied").length;
+      const before = reloads();
+      await gateway.cli("config", "set", `${CONFIG}.timeoutSeconds`, "180");
+      await eventually("the plugin is reloaded", () => reloads() > before);
+      await eventually("health has it again", async () => (await errors()).includes("reloaded"));
       process.kill(pid, "SIGKILL");
       await eventually("health is clear", async () => (await errors()) === "[]");
     },
