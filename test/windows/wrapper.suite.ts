@@ -104,7 +104,9 @@ for (const { server, command } of [
     await assertAllLive([adapter]);
 
     // Node's own `end` would keep the pipe open until all of it had been read.
-    for (const { stdin } of [twin.child, child]) stdin.write("{}\n", () => stdin.destroy());
+    for (const { stdin } of [twin.child, child]) {
+      stdin.write('{"method":"session/cancel"}\n', () => stdin.destroy());
+    }
     await assertAllDie([adapter]);
     await assertAllLive([unwatched]);
     assert.equal(output.stderr, "");
