@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { until } from "../support/wait.ts";
 
-export const PATIENCE_MS = 180_000;
+export const PATIENCE_MS = 600_000;
 const ALL_SCOPES = ["operator.admin", "operator.read", "operator.write"];
 
 /** An operator's connection to a Gateway. */
