@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
 import type { Platform } from "../platform/types.ts";
 import { combineReports, type CleanupReport, type Target } from "./cleanup/cleanup.ts";
 import { ExpiryTimer } from "./cleanup/expiry-timer.ts";
@@ -76,7 +77,10 @@ export class LeaseHost implements TreeHost {
   async othersLeases(): Promise<AcpxProcessLease[]> {
     const before = new Set(this.#trees.keys());
     const leases = await this.state.leases.unfinished((leaseId) => before.has(leaseId));
-    return leases.filter(({ controllerId }) => controllerId !== this.#id);
+    // One of ours may have been stored meanwhile.
+    const isOurs = ({ controllerId, host }: AcpxProcessLease): boolean =>
+      controllerId === this.#id && isDeepStrictEqual(host, this.#prepared.identity.host);
+    return leases.filter((lease) => !isOurs(lease));
   }
 
   /** Stops what dead hosts left, with any `others`. Expiry comes after, so it delays no signal. */

@@ -58,8 +58,6 @@ export interface Platform extends ProcessSystem {
   gaps?(hostPid?: number): Gap[];
   /** The calling thread, which `find` knows by this birth for as long as it lives. */
   thisThread?(): ProcessIdentity | undefined;
-  /** For display only. */
-  residentBytes(pid: number): Promise<number | undefined>;
   /** Calls back when this process's parent dies. False if it has died already. */
   watchParent(expectedPid: number | undefined, onDeath: () => void): boolean;
   /** Calls back once the writer at `fd`'s other end is done, reading nothing. False if it cannot. */

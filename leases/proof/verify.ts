@@ -35,7 +35,7 @@ export function verifyLease(
   const place = placeOf(lease, evidence.realm);
   if (place === "elsewhere") {
     return unknown(
-      "it was started on another machine, in another container, or with another way of tracking processes",
+      "it was started on another machine, in another container or pid namespace, or with another way of tracking processes",
     );
   }
   if (place === "earlier boot") return gone("the machine has restarted since");

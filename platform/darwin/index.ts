@@ -11,7 +11,7 @@ import { listProcesses, type Listing } from "./list.ts";
 import { readBootId } from "./machine.ts";
 import { readIds, readProcess, readSession } from "./process.ts";
 import { withMarks } from "./roster.ts";
-import { readUsage, readUsages } from "./usage.ts";
+import { readUsages } from "./usage.ts";
 import { watchExit, watchHangUp } from "./watch.ts";
 
 const LAUNCHD = 1;
@@ -30,7 +30,6 @@ export function createDarwinPlatform(standIn: string | undefined): Platform {
       Promise.resolve({ machine: hostname(), boot: readBootId(calls), namespace: "darwin" }),
     find: (pid) => Promise.resolve().then(() => find(calls, pid)),
     list: (query = {}) => list(calls, query),
-    residentBytes: (pid) => Promise.resolve(readUsage(calls, pid)?.residentBytes),
     usage: (processes) => readUsages(calls, processes),
     timeOf: (birth) => Number(birth) / 1000,
     deliver: (target, signal) => Promise.resolve().then(() => deliver(calls, target, signal)),

@@ -9,14 +9,7 @@ import { findGaps } from "./gaps.ts";
 import { isStillChild } from "./hidden.ts";
 import { listProcesses } from "./list.ts";
 import { createMeter } from "./meter.ts";
-import {
-  assertOwnProc,
-  listsChildren,
-  readBytes,
-  readProcess,
-  readThisThread,
-  TICK_MS,
-} from "./proc.ts";
+import { assertOwnProc, listsChildren, readProcess, readThisThread, TICK_MS } from "./proc.ts";
 import { readLinuxRealm } from "./realm.ts";
 import { takeTurns } from "./turns.ts";
 import { readUsage } from "./usage.ts";
@@ -34,7 +27,6 @@ export function createLinuxPlatform(): Platform {
     realm: () => Promise.resolve(readLinuxRealm("linux")),
     find: (pid) => Promise.resolve(pid).then(readProcess),
     list: takeTurns((query) => listProcesses(calls, query)),
-    residentBytes: (pid) => Promise.resolve(readBytes(pid, "status", ["VmRSS"])[0]),
     usage: readUsage,
     createMeter: listsChildren() ? () => createMeter(calls.pageBytes()) : undefined,
     gaps: (hostPid) => findGaps(calls, hostPid),

@@ -11,7 +11,7 @@ const PARENT_POLL_MS = 100;
 
 /** Process groups and `ps`: what every Unix has. */
 export function createPortablePlatform(options: PsOptions = {}): Platform {
-  const { find, list, residentBytes, usage } = createPsReader(options);
+  const { find, list, usage } = createPsReader(options);
   const koffi = tryKoffi();
   const posix = koffi && bindPosixCalls(koffi);
 
@@ -21,7 +21,6 @@ export function createPortablePlatform(options: PsOptions = {}): Platform {
     realm: readPortableRealm,
     find,
     list,
-    residentBytes,
     usage,
     timeOf: (birth) => Number(birth) * 1000,
     async deliver({ pid, birth }, signal) {

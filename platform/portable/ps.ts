@@ -15,7 +15,6 @@ export type PsOptions = { ps?: string; timeoutMs?: number };
 export type PsReader = {
   find: (pid: number) => Promise<LiveProcess | undefined>;
   list: (query?: ListQuery) => Promise<ProcessTable>;
-  residentBytes: (pid: number) => Promise<number | undefined>;
   usage: (processes: readonly ProcessIdentity[]) => Promise<Map<number, Usage>>;
 };
 
@@ -38,19 +37,11 @@ export function createPsReader({ ps = "/bin/ps", timeoutMs = 5000 }: PsOptions):
     return rows;
   }
 
-  /** Naming this process too makes "no such pid" a success, unlike any real failure. */
-  async function runFor(pid: number, lastColumn: string): Promise<PsRow | undefined> {
-    return (await run(["-ww", "-p", `${pid},${process.pid}`], lastColumn)).get(pid);
-  }
-
   return {
     async find(pid) {
-      const row = await runFor(pid, NAME);
+      // Naming this process too makes "no such pid" a success, unlike any real failure.
+      const row = (await run(["-ww", "-p", `${pid},${process.pid}`], NAME)).get(pid);
       return row && isRunning(row) ? toProcess(row) : undefined;
-    },
-    async residentBytes(pid) {
-      const row = await runFor(pid, "rss");
-      return row && Number(row.text) * 1024;
     },
     async usage(processes) {
       const pids = [...processes.map(({ pid }) => pid), process.pid];

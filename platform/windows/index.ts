@@ -31,8 +31,6 @@ export function createWindowsPlatform(): Platform {
       return thread && { pid: thread.pid, birth: thread.birth };
     },
     list: (query) => listProcesses(calls, query),
-    residentBytes: (pid) =>
-      Promise.resolve().then(() => readSnapshot(calls).get(pid)?.usage.residentBytes),
     usage: (processes) => Promise.resolve().then(() => readUsage(calls, processes)),
     timeOf: (birth) => Number(BigInt(birth) / STEPS_PER_MS) - UNIX_EPOCH_MS,
     deliver: (target) => Promise.resolve().then(() => terminate(calls, target)),

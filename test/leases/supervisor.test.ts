@@ -245,7 +245,7 @@ describe("a supervisor", { ...UNIX, concurrency: true }, () => {
       supervisor,
       '"$@" & read x',
       "perl",
-      fixture("hog.pl"),
+      fixture("eater.pl"),
       scene.treeFolder,
       "60",
     );

@@ -19,7 +19,7 @@ test("a process is terminated only under its own birth", async (t) => {
   const seenIn = await platform.list();
   const proven = seenIn.at(target.pid);
   assert.ok(Math.abs(platform.timeOf(proven.birth) - before) < 600_000);
-  assert.ok((await platform.residentBytes(target.pid)) > 1_000_000);
+  assert.ok((await platform.usage([proven])).get(target.pid).residentBytes > 1_000_000);
 
   const predecessor = { ...proven, birth: earlier(proven.birth) };
   assert.equal(await sendSignal(platform, { process: predecessor, seenIn }, "SIGKILL"), "gone");
