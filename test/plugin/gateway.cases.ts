@@ -4,7 +4,7 @@ import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "
 import { join } from "node:path";
 import { after, afterEach, before, describe, test } from "node:test";
 import { execa } from "execa";
-import { killBoth } from "../support/host.ts";
+import { killBoth, watchdogsOf } from "../support/host.ts";
 import { fixture } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
 import { runPrompt, statesOf } from "../support/sessions.ts";
@@ -216,6 +216,9 @@ describe("the plugin in a real Gateway", () => {
     assert.notEqual(ours.lease.gatewayInstanceId, theirs.lease.gatewayInstanceId);
     assert.deepEqual(await second.leasesOf(ours.key), []);
 
+    // Its watchdog dies with it, or no lease would be left for the reap.
+    process.kill(theirs.lease.host.pid, "SIGSTOP");
+    for (const { pid } of await watchdogsOf(theirs.lease.host.pid)) process.kill(pid, "SIGKILL");
     await second.stop("SIGKILL");
     await theirs.gone();
     const cli = join(second.stateDir, "extensions/acpx-lifecycle/dist/cli/main.js");
