@@ -23,7 +23,7 @@ export async function readUsages(
   return usages;
 }
 
-export function readUsage(calls: DarwinCalls, pid: number): Usage | undefined {
+function readUsage(calls: DarwinCalls, pid: number): Usage | undefined {
   const { size, fields } = STRUCTS.usage;
   const usage = Buffer.alloc(size);
   if (calls.proc_pid_rusage(pid, CONSTANTS.RUSAGE_INFO_V0, usage) !== 0) return undefined;
