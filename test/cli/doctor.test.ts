@@ -4,7 +4,7 @@ import { describe, test } from "node:test";
 import { execa } from "execa";
 import { CLI } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
-import { LINUX, NEW_PID_NAMESPACE, PORTABLE, unshare } from "../support/systems.ts";
+import { inGate, LINUX, NEW_PID_NAMESPACE, PORTABLE, unshare } from "../support/systems.ts";
 import { cli } from "./support.ts";
 
 const gapsIn = (stdout) => JSON.parse(stdout).checks.filter(({ ok }) => !ok);
@@ -26,7 +26,7 @@ describe("acpx-lifecycle doctor", LINUX, () => {
     assert.deepEqual(readdirSync(folder), []);
   });
 
-  test("finds the gaps of the portable back end, each with a remedy", async (t) => {
+  test("finds the gaps of the portable back end, each with a remedy", inGate(), async (t) => {
     const { exitCode, stdout } = await cli(
       ["doctor", "--json", "--state-dir", createScene(t).folder],
       PORTABLE,
@@ -52,7 +52,7 @@ describe("acpx-lifecycle doctor", LINUX, () => {
     assert.match(stdout, /^gap .*file locks.*\n +Make the hard limit unlimited.*gVisor/m);
   });
 
-  test("reports a host that is pid 1, even from outside its container", async (t) => {
+  test("reports a host that is pid 1, even from outside its container", inGate(), async (t) => {
     const { stateDir } = createScene(t);
     await inNamespace('exec "$@"', "run", "--state-dir", stateDir);
     const { exitCode, stdout } = await cli(["doctor", "--json", "--state-dir", stateDir]);

@@ -24,7 +24,12 @@ const causesOf = async (controller) =>
   (await controller.listLeases()).map(({ ending }) => ending?.cause);
 const ended = (controller, cause) =>
   until(`a lease has ended as ${cause}`, async () => (await causesOf(controller)).includes(cause));
-const hog = (scene, ...args) => ["perl", fixture("eater.pl"), scene.treeFolder, ...args.map(String)];
+const hog = (scene, ...args) => [
+  "perl",
+  fixture("eater.pl"),
+  scene.treeFolder,
+  ...args.map(String),
+];
 
 /** Opens a session and waits until it has been released, so the limit has had its chance at the others. */
 async function outwaitIdleTimeout(controller, agent = "mock") {

@@ -5,7 +5,7 @@ import { plainAcpx } from "../fixtures/plain-acpx.mjs";
 import { killHostAndWrapper } from "../support/host.ts";
 import { createScene } from "../support/scene.ts";
 import { say, session, startTurn, terminalPrompt } from "../support/sessions.ts";
-import { UNIX } from "../support/systems.ts";
+import { sample, UNIX } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
 import { isRunning, processesNaming } from "../support/witness.ts";
 
@@ -105,14 +105,16 @@ const CASES = [
   { name: "a missing cwd", create: sh("true", { cwd: "/no/such" }), refusal: /ENOENT/ },
 ];
 
-for (const [name, create] of Object.entries({
+const RUNTIMES = {
+  "the controller": async (scene, options) => (await scene.controller(options)).runtime,
   "plain ACPX": async (scene, options) => {
     const { runtime } = plainAcpx(scene.options(options));
     scene.defer(() => runtime.shutdown());
     return runtime;
   },
-  "the controller": async (scene, options) => (await scene.controller(options)).runtime,
-})) {
+};
+
+for (const [name, create] of sample(Object.entries(RUNTIMES))) {
   async function openAgent(t, options = {}) {
     const scene = createScene(t);
     const runtime = await create(scene, { ...OPTIONS, ...options });

@@ -19,6 +19,14 @@ export const BACK_ENDS = [
 /** The gate runs every row of every table. Otherwise a row of each kind stands for the rest. */
 export const FULL_MATRIX = process.env.FULL_MATRIX === "1";
 
+/** The first rows of a slow table, or in the gate all of them. */
+export const sample = (rows, count = 1) => (FULL_MATRIX ? rows : rows.slice(0, count));
+
+/** Options for a slow test that another stands for, on top of any others. */
+export const inGate = ({ skip = false } = {}) => ({
+  skip: skip || (!FULL_MATRIX && "slow; FULL_MATRIX=1 runs it"),
+});
+
 /** Without the full matrix, only the trees run on the weaker back end too. */
 export const CHOSEN_BACK_ENDS = FULL_MATRIX ? BACK_ENDS : BACK_ENDS.slice(0, 1);
 
