@@ -98,6 +98,8 @@ export const MUTATIONS: Record<string, [check: string, without: string][]> = {
   "platform/signal.ts": [
     ["ownGroup > 1", "true"],
     ["ownGroup !== process.pid", "true"],
+    ["(exitCode ?? signalCode) !== null", "exitCode !== null"],
+    ["(exitCode ?? signalCode) !== null", "signalCode !== null"],
     ["proven.pid <= 1", "false"],
     ["|| isSelfOrAncestor", ""],
     ["[...table.lineage(table.selfPid)]", "[table.at(table.selfPid)]"],

@@ -65,3 +65,18 @@ for (const { name, id, outcome } of GROUPS) {
       assert.deepEqual(world.signals, outcome === "sent" ? ["TERM bystander"] : []);
     }));
 }
+
+for (const { name, status, outcome } of [
+  { name: "is running", status: { exitCode: null, signalCode: null }, outcome: "sent" },
+  { name: "has exited", status: { exitCode: 0, signalCode: null }, outcome: "gone" },
+  { name: "was killed", status: { exitCode: null, signalCode: "SIGKILL" }, outcome: "gone" },
+]) {
+  test(`a signal to the pid of the caller's child that ${name} is ${outcome}`, (t) =>
+    inWorld(async (world) => {
+      const kill = t.mock.method(process, "kill", () => true);
+      const ownChild = { pid: world.bystander.pid, ...status };
+      assert.equal(await sendSignal(world, { ownChild }, "SIGTERM"), outcome);
+      assert.equal(kill.mock.callCount(), outcome === "sent" ? 1 : 0);
+      kill.mock.restore();
+    }));
+}
