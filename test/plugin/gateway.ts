@@ -66,7 +66,8 @@ export function createGateway({ openClaw, home, port, prefix = [] }) {
         stdin: "ignore",
       }),
 
-    async start() {
+    async start(triesLeft = 2) {
+      const logStart = gateway.log.length;
       const [program, ...args] = [...prefix, process.execPath, launcher, "gateway", "run"];
       child = spawn(program, args, {
         env,
@@ -80,7 +81,14 @@ export function createGateway({ openClaw, home, port, prefix = [] }) {
         assert.equal(child.exitCode, null, `the Gateway exited:\n${gateway.log}`);
         return (await fetch(`http://127.0.0.1:${port}/readyz`).catch(() => undefined))?.ok;
       };
-      await until("the Gateway is ready", isReady, PATIENCE_MS);
+      try {
+        await until("the Gateway is ready", isReady, PATIENCE_MS);
+      } catch (error) {
+        // On a busy machine OpenClaw can time out on a lock of its own, before it loads any plugin.
+        const wasTooBusy = gateway.log.includes("heartbeat did not become ready", logStart);
+        if (wasTooBusy && triesLeft > 0) return gateway.start(triesLeft - 1);
+        throw error;
+      }
       gateway.client = await gateway.connect();
     },
     async stop(signal) {
