@@ -1,5 +1,6 @@
 import type { AcpxProcessLease, ProcessStatus, ProcessSummary } from "../controller/index.ts";
 import { SHORT_ID_CHARS } from "../controller/lookup.ts";
+import { describeMemory } from "../leases/inspect.ts";
 import { escapeControls, paint } from "./print.ts";
 import { drawDuration } from "./time.ts";
 
@@ -37,17 +38,13 @@ export function drawProcess({ name, pid }: ProcessSummary): string {
   return `${escapeControls(name)} (${pid})`;
 }
 
-export function drawMemory(bytes: number): string {
-  return `${Math.ceil(bytes / 2 ** 20)} MiB`;
-}
-
 export function count(number: number, one: string, many = `${one}s`): string {
   return `${number} ${number === 1 ? one : many}`;
 }
 
 function describe(entry: ProcessStatus): string {
   const age = drawDuration(Date.now() - entry.startedAt);
-  const memory = entry.memoryBytes === undefined ? "" : `, ${drawMemory(entry.memoryBytes)}`;
+  const memory = entry.memoryBytes === undefined ? "" : `, ${describeMemory(entry.memoryBytes)}`;
   const spared = entry.sparedBecause ? paint("cyan", `  spared: ${entry.sparedBecause}`) : "";
   return `${drawProcess(entry)}  ${paint("dim", age + memory)}${spared}`;
 }

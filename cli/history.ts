@@ -1,6 +1,8 @@
 import { readHistory, type HistoryEntry } from "../controller/history.ts";
+import { describeMemory } from "../leases/inspect.ts";
 import { describeEnding, describeStatus, isFailure } from "../leases/store/ending.ts";
-import { drawKey, drawLease, drawMemory } from "./draw.ts";
+import { endOf } from "../leases/store/lease.ts";
+import { drawKey, drawLease } from "./draw.ts";
 import { EXIT } from "./exit.ts";
 import { escapeControls, paint, print, printJson } from "./print.ts";
 import { findExistingState, type Caller, type CommonOptions } from "./state-dir.ts";
@@ -36,13 +38,13 @@ function drawEntry(entry: HistoryEntry): string[] {
   const facts = [
     drawLease(entry),
     endedAt !== undefined && `ran for ${drawDuration(endedAt - startedAt)}`,
-    ending?.peakMemoryBytes !== undefined && `peak ${drawMemory(ending.peakMemoryBytes)}`,
+    ending?.peakMemoryBytes !== undefined && `peak ${describeMemory(ending.peakMemoryBytes)}`,
     hasStderr && "stderr kept",
   ].filter(Boolean);
   const left = spared?.map(({ name, pid }) => `${name} (${pid})`).join(", ");
   const output = stderr?.split(/\r?\n/).map((line) => `  │ ${escapeControls(line, "\t")}`);
   return [
-    `${drawTime(endedAt ?? startedAt)}  ${drawKey(sessionKey)}  ${facts.join(", ")}`,
+    `${drawTime(endOf(entry))}  ${drawKey(sessionKey)}  ${facts.join(", ")}`,
     `  ${drawEnding(entry)}`,
     ...(left ? [`  left running on purpose: ${escapeControls(left)}`] : []),
     ...(output ? ["  its stderr ended with:", ...output] : []),

@@ -1,8 +1,8 @@
 import { setTimeout } from "node:timers/promises";
 import type { AcpSessionRow, StateSnapshot, TreeStatus } from "../controller/index.ts";
 import { inspectState } from "../controller/operator.ts";
-import { sumUsage } from "../leases/inspect.ts";
-import { count, drawKey, drawLease, drawMemory, drawTree } from "./draw.ts";
+import { describeMemory, sumUsage } from "../leases/inspect.ts";
+import { count, drawKey, drawLease, drawTree } from "./draw.ts";
 import { EXIT, UsageError } from "./exit.ts";
 import { escapeControls, paint, print, printJson, printScreen } from "./print.ts";
 import { findExistingState, type Caller, type CommonOptions } from "./state-dir.ts";
@@ -39,13 +39,9 @@ export async function ps(
     await setTimeout(REFRESH_MS);
   }
   const snapshot = await look();
+  const isShown = ({ closed }: AcpSessionRow): boolean => !closed || !!all || key !== undefined;
   if (json) printJson({ stateDir: state.stateDir, ...snapshot });
-  else
-    print(
-      draw(snapshot, ({ closed }) => !closed || !!all || key !== undefined, options, caller).join(
-        "\n",
-      ),
-    );
+  else print(draw(snapshot, isShown, options, caller).join("\n"));
   return snapshot.trees.some(isOrphan) ? EXIT.attention : EXIT.ok;
 }
 
@@ -94,7 +90,7 @@ function draw(
 
   const orphans = trees.filter(isOrphan).length;
   const { memoryBytes, processCount } = sumUsage(trees);
-  const totals = `${count(sessions.length + unlisted, "session")}, with ${count(processCount, "process", "processes")} using ${drawMemory(memoryBytes)}.`;
+  const totals = `${count(sessions.length + unlisted, "session")}, with ${count(processCount, "process", "processes")} using ${describeMemory(memoryBytes)}.`;
   const advice = orphans > 0 ? ` Stop the orphans with "${command} reap".` : "";
   return [...(sort ? [...running, ...resting] : [...resting, ...running]), totals + advice];
 }
@@ -107,7 +103,7 @@ function drawSession(
   const owner = row?.ownerSessionKey === key ? undefined : row?.ownerSessionKey;
   const { memoryBytes, cpuMs, processCount } = sumUsage(trees);
   const usage = [
-    drawMemory(memoryBytes),
+    describeMemory(memoryBytes),
     `${cpuMs < 60_000 ? `${(cpuMs / 1000).toFixed(1)}s` : drawDuration(cpuMs)} of CPU`,
     count(processCount, "process", "processes"),
   ];

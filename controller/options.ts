@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { delay, parseInput, supervisorOptions, text } from "../leases/options.ts";
-import { LONGEST_TIMER_MS } from "../leases/timing.ts";
+import { LONGEST_TIMER_MS } from "../platform/clock.ts";
 import { acpxOptions } from "./acpx/options.ts";
 
 const DEFAULT_STARTUP_TIMEOUT_MS = 60_000;
@@ -46,9 +46,7 @@ export const sharedOptions = lifecycleOptions.pick({
 });
 
 const settingsSchema = lifecycleOptions
-  .extend({
-    timeoutMs: z.number().max(LONGEST_TIMER_MS).optional(),
-  })
+  .extend({ timeoutMs: z.number().max(LONGEST_TIMER_MS).optional() })
   .transform(({ timeoutMs = 0, startupTimeoutMs, ...settings }) => ({
     ...settings,
     startupTimeoutMs: startupTimeoutMs ?? (timeoutMs > 0 ? timeoutMs : DEFAULT_STARTUP_TIMEOUT_MS),

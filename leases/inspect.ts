@@ -76,3 +76,7 @@ export function sumUsage(parts: Partial<TreeUsage>[]): TreeUsage {
     processCount: total("processCount"),
   };
 }
+
+export function describeMemory(bytes: number): string {
+  return `${Math.ceil(bytes / 2 ** 20)} MiB`;
+}

@@ -1,5 +1,5 @@
 import type { Meter, Platform } from "../platform/types.ts";
-import { inspect, sumUsage, type ProcessStatus } from "./inspect.ts";
+import { describeMemory, inspect, sumUsage, type ProcessStatus } from "./inspect.ts";
 import type { Observer } from "./proof/observer.ts";
 import type { Tree } from "./start/tree.ts";
 import { intentOf } from "./store/ending.ts";
@@ -104,10 +104,6 @@ function explain(processes: ProcessStatus[], used: number, cap: number): string 
   const { name, pid, memoryBytes } = processes.reduce((a, b) =>
     (a.memoryBytes ?? 0) >= (b.memoryBytes ?? 0) ? a : b,
   );
-  const largest = `its largest process was ${name} (pid ${pid}), with ${inMiB(memoryBytes ?? 0)}`;
-  return `it used ${inMiB(used)}, and maxMemoryBytes is ${cap} (${inMiB(cap)}); ${largest}`;
-}
-
-function inMiB(bytes: number): string {
-  return `${Math.round(bytes / 1024 / 1024)} MiB`;
+  const largest = `its largest process was ${name} (pid ${pid}), with ${describeMemory(memoryBytes ?? 0)}`;
+  return `it used ${describeMemory(used)}, and maxMemoryBytes is ${cap} (${describeMemory(cap)}); ${largest}`;
 }

@@ -1,13 +1,11 @@
 import { setImmediate } from "node:timers/promises";
+import { LONGEST_TIMER_MS } from "../platform/clock.ts";
 
-/** Callers go on in order, each in a turn of the event loop of its own, once `isReady` resolves. */
-export function createTurns(isReady?: () => Promise<unknown>): () => Promise<unknown> {
+/** Those who wait in it go on in order, one to each round of the event loop, once `isReady` resolves. */
+export function createLine(isReady?: () => Promise<unknown>): () => Promise<unknown> {
   let last: Promise<unknown> = Promise.resolve();
   return () => (last = last.then(() => setImmediate()).then(isReady));
 }
-
-/** Node fires a longer timer at once. */
-export const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** Whether the promise settled in time. Its result, or its failure, is left to the caller. */
 export async function settlesWithin(

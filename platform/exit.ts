@@ -22,6 +22,10 @@ export function exitWith(status: ExitStatus): never {
   process.exit(code);
 }
 
+export function signalName(signal: number): string | undefined {
+  return Object.entries(constants.signals).find(([, number]) => number === signal)?.[0];
+}
+
 /** Restores the signal's default action. False if a core dump cannot be ruled out. */
 function prepareToDie(libc: ReturnType<Koffi["load"]> | undefined, signal: number): boolean {
   if (libc) {
@@ -32,7 +36,7 @@ function prepareToDie(libc: ReturnType<Koffi["load"]> | undefined, signal: numbe
     return true;
   }
 
-  const [name] = Object.entries(constants.signals).find(([, number]) => number === signal) ?? [];
+  const name = signalName(signal);
   if (name && name !== "SIGKILL") {
     // Removing a signal's last listener restores its default action, even where Node ignores it.
     process.on(name, () => undefined).removeAllListeners(name);

@@ -1,4 +1,5 @@
 import { describeEnding, type AcpSessionRow, type Ending } from "../controller/index.ts";
+import { describeMemory } from "../leases/inspect.ts";
 import { COMMAND } from "./names.ts";
 
 /** What `/acp status` says of a session's agent. `ending` is that of its latest lease. */
@@ -9,7 +10,7 @@ export function describeAgent(row: AcpSessionRow, ending: Ending | undefined): s
   if (lease) {
     const processes = processCount === 1 ? "1 process" : `${processCount} processes`;
     const state = lease.state === "closing" ? "being stopped" : "running";
-    return `The agent is ${state}, with ${Math.ceil(memoryBytes / 2 ** 20)} MiB of memory in ${processes}.`;
+    return `The agent is ${state}, with ${describeMemory(memoryBytes)} of memory in ${processes}.`;
   }
   const why = ending ? `: ${describeEnding(ending)}` : "";
   return `The agent is not running${why}.${closed ? "" : " The next message starts it again."}`;

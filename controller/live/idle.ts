@@ -1,5 +1,5 @@
 import type { LeaseHost } from "../../leases/host.ts";
-import { LONGEST_TIMER_MS } from "../../leases/timing.ts";
+import { LONGEST_TIMER_MS } from "../../platform/clock.ts";
 import type { Launch } from "./launch.ts";
 
 /** The agents that have nothing to do. It ends their trees, and leaves their conversations. */

@@ -47,6 +47,7 @@ export async function openSession(
     const link = launch && { leaseId: launch.tree.lease.leaseId };
     await state.owners.update({ sessionKey, agent: input.agent, recordId, owner, ...link });
     if (launch) [launch.recordId, launch.isHandedOver] = [recordId, true];
+    await launches.end(operation);
     return handle;
   } catch (error) {
     await launches.end(operation);
@@ -54,8 +55,6 @@ export async function openSession(
       throw await explainError(operation, error, input.agent);
     const remedy = "ACPX names a file after the session key, so use a shorter key";
     throw Object.assign(error as Error, { message: `${remedy}: ${errorMessage(error)}` });
-  } finally {
-    await launches.end(operation);
   }
 }
 

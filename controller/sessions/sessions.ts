@@ -2,7 +2,7 @@ import { z } from "zod";
 import { combineReports, type CleanupReport } from "../../leases/cleanup/cleanup.ts";
 import { parseInput } from "../../leases/options.ts";
 import { intentOf } from "../../leases/store/ending.ts";
-import { createTurns, KeyedQueue } from "../../leases/timing.ts";
+import { createLine, KeyedQueue } from "../../leases/timing.ts";
 import { recordIdOf } from "../acpx/handles.ts";
 import type { LeasedRuntime } from "../acpx/runtime.ts";
 import type { AcpRuntimeHandle } from "../acpx/types.ts";
@@ -18,15 +18,15 @@ const closeInput = z.object({
   reason: z.string().nullish(),
 });
 
-/** Takes the opens and closes of each session in turn, until the shutdown. */
+/** Takes the opens and closes of each session in order, until the shutdown. */
 export class Sessions {
   readonly state: SessionState;
   readonly launches: Launches;
   readonly runtime: LeasedRuntime;
   #shuttingDown: Promise<void> | undefined;
   readonly #queue = new KeyedQueue();
-  /** Many opens in one turn of the event loop would stall it. */
-  readonly #turnToOpen = createTurns();
+  /** Many opens in one round of the event loop would stall it. */
+  readonly #waitToOpen = createLine();
 
   constructor(state: SessionState, launches: Launches, runtime: LeasedRuntime) {
     this.state = state;
@@ -37,7 +37,7 @@ export class Sessions {
   async ensure(input: EnsureSessionInput): Promise<AcpRuntimeHandle> {
     const operation = beginEnsure(this.launches, input);
     return this.#queue.run(input.sessionKey.trim(), async () => {
-      await this.#turnToOpen();
+      await this.#waitToOpen();
       return openSession(this, operation, input);
     });
   }

@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import { createPacer } from "../../platform/pace.ts";
 import { subjectOf } from "../events.ts";
 import { describeFailure, namesIn } from "../store/files.ts";
-import { isFinished, type AcpxProcessLease } from "../store/lease.ts";
+import { endOf, isFinished, type AcpxProcessLease } from "../store/lease.ts";
 import type { StateDir } from "../store/state-dir.ts";
 
 export type Retention = { retentionMs: number; maxFinishedLeases: number };
@@ -82,10 +82,6 @@ export async function expireUnverifiable(
     if (Date.now() - lease.startedAt < retentionMs) continue;
     await expire(state, lease, "it cannot be verified, and is beyond retentionMs");
   }
-}
-
-function endOf({ endedAt, startedAt }: AcpxProcessLease): number {
-  return endedAt ?? startedAt;
 }
 
 function isOld(lease: AcpxProcessLease, retentionMs: number): boolean {

@@ -13,7 +13,7 @@ import { decideEnding, reconcile } from "./conclude.ts";
 import { explainErrno, StartError } from "./failure.ts";
 import type { TreeRequest } from "./request.ts";
 import { createHider, type Hide } from "./secrets.ts";
-import { countAsStarting, turnToSpawn } from "./spawn-turns.ts";
+import { countAsStarting, waitToSpawn } from "./spawn-line.ts";
 import { spawnWrapper, type SpawnPlan, type WrapperProcess } from "./wrapper-process.ts";
 
 const CLOSED_OUTPUT: Intent = { cause: "closed", reason: "it closed its output, but did not exit" };
@@ -122,7 +122,7 @@ export class Tree {
   async #start(): Promise<WrapperProcess> {
     const { request, target } = this;
     const { state, observer, hasChannel } = this.#host;
-    await Promise.race([turnToSpawn(), this.#interrupted.promise]);
+    await Promise.race([waitToSpawn(), this.#interrupted.promise]);
     if (this.isEnding) throw new StartError("it was stopped before it started");
     const wrapper = await spawnWrapper(this.#plan).catch((error: unknown) => {
       // The only program that has been looked for yet is the wrapper.

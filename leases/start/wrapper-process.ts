@@ -1,8 +1,8 @@
 import { spawn, type ChildProcess } from "node:child_process";
 import { once } from "node:events";
-import { constants } from "node:os";
 import { createInterface } from "node:readline";
 import type { Readable, Writable } from "node:stream";
+import { signalName } from "../../platform/exit.ts";
 import { sendSignal } from "../../platform/signal.ts";
 import type { Command, ExitStatus, ProcessSystem } from "../../platform/types.ts";
 import { CHANNEL_FD, type WrapperReport } from "../../wrapper/channel.ts";
@@ -129,6 +129,5 @@ export class WrapperProcess {
 
 function nameStatus(status: ExitStatus): Status {
   if ("code" in status) return { exitCode: status.code };
-  const [name] = Object.entries(constants.signals).find(([, n]) => n === status.signal) ?? [];
-  return { signal: name ?? `signal ${status.signal}` };
+  return { signal: signalName(status.signal) ?? `signal ${status.signal}` };
 }

@@ -85,6 +85,10 @@ export function isFinished({ state }: AcpxProcessLease): boolean {
   return state === "closed" || state === "lost";
 }
 
+export function endOf({ endedAt, startedAt }: AcpxProcessLease): number {
+  return endedAt ?? startedAt;
+}
+
 /** Over the words as `ps` shows them, so no quoting is involved. */
 export function hashCommand(argv: readonly string[]): string {
   return createHash("sha256").update(argv.join(" ")).digest("hex");

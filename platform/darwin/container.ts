@@ -1,3 +1,4 @@
+import { Alarm } from "../alarm.ts";
 import { startMarked, TREE_VARIABLE } from "../portable/adapter.ts";
 import { ProcessTable, variableOf } from "../table.ts";
 import type { Command, Container, LiveProcess } from "../types.ts";
@@ -8,7 +9,6 @@ import { listProcesses } from "./list.ts";
 import { oldestFirst, readIds, type DarwinProcess } from "./process.ts";
 import { createRoster } from "./roster.ts";
 
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 const DOUBT_MS = 25;
 
 /**
@@ -23,13 +23,13 @@ export async function contain(
 ): Promise<Container> {
   const wrapper = readIds(calls, process.pid)?.uniqueId;
   if (wrapper === undefined) throw calls.failure("proc_pidinfo");
-  let change = Promise.withResolvers<undefined>();
+  const change = new Alarm();
   let saveRoster: ((members: number[]) => void) | undefined = undefined;
   const family: Family = new Family(calls, open, {
     onGrowth: () => saveRoster?.([...family.ids]),
     onLoss() {
       if (family.ids.size === 0) saveRoster?.([]);
-      change.resolve(undefined);
+      change.ring();
     },
   });
 
@@ -80,12 +80,6 @@ export async function contain(
       isInDoubt = !table.settled || members.some((member) => !family.watched.has(member.pid));
       return { table, members };
     },
-    async changed(timeoutMs) {
-      const limitMs = Math.min(timeoutMs, isInDoubt ? DOUBT_MS : LONGEST_TIMER_MS);
-      const timer = setTimeout(change.resolve, limitMs, undefined);
-      await change.promise;
-      clearTimeout(timer);
-      change = Promise.withResolvers();
-    },
+    changed: (timeoutMs) => change.wait(isInDoubt ? Math.min(timeoutMs, DOUBT_MS) : timeoutMs),
   };
 }

@@ -1,3 +1,4 @@
+import { Alarm } from "../alarm.ts";
 import { errorCode } from "../errors.ts";
 import { isEarlier } from "../table.ts";
 import type { Command, Container, ExitStatus, LiveProcess } from "../types.ts";
@@ -5,8 +6,6 @@ import type { LinuxCalls } from "./calls.ts";
 import { listOwnTree } from "./list.ts";
 import { withOomScore } from "./oom.ts";
 import { readStat, withDetails } from "./proc.ts";
-
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /**
  * As a subreaper, this process adopts every orphan of the adapter's tree, so descent finds them all.
@@ -19,7 +18,7 @@ export function contain(
   oomScoreAdj: number | undefined,
 ): Container {
   const exited = Promise.withResolvers<ExitStatus>();
-  let change = Promise.withResolvers<undefined>();
+  const change = new Alarm();
 
   /** True when no child is left. */
   function reap(): boolean {
@@ -27,7 +26,7 @@ export function contain(
       const child = calls.reapChild();
       if (typeof child === "string") return child === "childless";
       if (child.pid === adapterPid) exited.resolve(child.status);
-      change.resolve(undefined);
+      change.ring();
     }
   }
 
@@ -69,12 +68,7 @@ export function contain(
       );
       return { table, members };
     },
-    async changed(timeoutMs) {
-      const timer = setTimeout(change.resolve, Math.min(timeoutMs, LONGEST_TIMER_MS), undefined);
-      await change.promise;
-      clearTimeout(timer);
-      change = Promise.withResolvers();
-    },
+    changed: (timeoutMs) => change.wait(timeoutMs),
   };
 }
 

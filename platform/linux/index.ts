@@ -11,7 +11,7 @@ import { listProcesses } from "./list.ts";
 import { createMeter } from "./meter.ts";
 import { assertOwnProc, listsChildren, readProcess, readThisThread, TICK_MS } from "./proc.ts";
 import { readLinuxRealm } from "./realm.ts";
-import { takeTurns } from "./turns.ts";
+import { shareListings } from "./share.ts";
 import { readUsage } from "./usage.ts";
 
 /** Throws where `/proc`, the addon or pidfds are missing. */
@@ -26,7 +26,7 @@ export function createLinuxPlatform(): Platform {
     abilities: { oomScore: true, splitsSharedMemory: true },
     realm: () => Promise.resolve(readLinuxRealm("linux")),
     find: (pid) => Promise.resolve(pid).then(readProcess),
-    list: takeTurns((query) => listProcesses(calls, query)),
+    list: shareListings((query) => listProcesses(calls, query)),
     usage: readUsage,
     createMeter: listsChildren() ? () => createMeter(calls.pageBytes()) : undefined,
     gaps: (hostPid) => findGaps(calls, hostPid),

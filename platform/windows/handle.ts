@@ -1,4 +1,5 @@
 /** One process, through a handle that keeps it apart from whoever gets its pid next. */
+import { LONGEST_TIMER_MS } from "../clock.ts";
 import { lastError, type Handle, type WindowsCalls } from "./calls.ts";
 
 export const ACCESS = { terminate: 0x1, readMemory: 0x10, query: 0x1000, wait: 0x100000 };
@@ -8,7 +9,6 @@ const ERROR_INVALID_PARAMETER = 87;
 const STILL_ACTIVE = 259;
 const INFINITE = 0xffffffff;
 const ONCE = 0x8;
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 type Unopened = "gone" | "denied";
 

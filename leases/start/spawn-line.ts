@@ -1,16 +1,16 @@
 /**
- * A spawn blocks the event loop until the child has had a processor. So each gets a turn of the
+ * A spawn blocks the event loop until the child has had a processor. So each gets a round of the
  * loop to itself, and waits while every processor is busy starting another wrapper.
  */
 import { availableParallelism } from "node:os";
-import { createTurns, settlesWithin } from "../timing.ts";
+import { createLine, settlesWithin } from "../timing.ts";
 
 /** A wrapper that hangs, or has no channel to report on, holds up the next for only this long. */
 const LONGEST_START_MS = 250;
 
 const starting = new Set<Promise<unknown>>();
 
-export const turnToSpawn = createTurns(async () => {
+export const waitToSpawn = createLine(async () => {
   while (starting.size >= availableParallelism()) await Promise.race(starting);
 });
 

@@ -1,0 +1,17 @@
+import { LONGEST_TIMER_MS } from "./clock.ts";
+
+/** Wakes whoever waits for a tree to change. A ring that nobody waits for is kept for the next wait. */
+export class Alarm {
+  #rung = Promise.withResolvers<undefined>();
+
+  ring(): void {
+    this.#rung.resolve(undefined);
+  }
+
+  async wait(timeoutMs: number): Promise<void> {
+    const timer = setTimeout(() => this.ring(), Math.min(timeoutMs, LONGEST_TIMER_MS));
+    await this.#rung.promise;
+    clearTimeout(timer);
+    this.#rung = Promise.withResolvers();
+  }
+}
