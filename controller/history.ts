@@ -1,17 +1,21 @@
+import { z } from "zod";
+import { parseInput } from "../leases/options.ts";
 import { isFailure } from "../leases/store/ending.ts";
-import { isFinished, type AcpxProcessLease } from "../leases/store/lease.ts";
+import { endOf, isFinished, type AcpxProcessLease } from "../leases/store/lease.ts";
 import { lookUp } from "./lookup.ts";
 import { openFromOutside } from "./operator.ts";
 import type { LifecycleOptions } from "./options.ts";
 
-export type HistoryQuery = {
+const querySchema = z.object({
   /** A session's key, or the unique start of a lease's id. */
-  target?: string;
+  target: z.string().optional(),
   /** Only those that ended at this time or later, in Unix milliseconds. */
-  since?: number;
-  failed?: boolean;
-  limit?: number;
-};
+  since: z.number().optional(),
+  failed: z.boolean().optional(),
+  limit: z.number().min(0).optional(),
+});
+
+export type HistoryQuery = z.input<typeof querySchema>;
 
 export type HistoryEntry = AcpxProcessLease & {
   hasStderr: boolean;
@@ -23,8 +27,8 @@ export type HistoryEntry = AcpxProcessLease & {
 export async function readHistory(
   options: LifecycleOptions & HistoryQuery,
 ): Promise<{ leases: HistoryEntry[]; total: number }> {
-  const { target, since = -Infinity, failed, limit } = options;
-  const { state } = await openFromOutside(options, ["target", "since", "failed", "limit"]);
+  const { target, since = -Infinity, failed, limit } = parseInput(querySchema, options, "options");
+  const { state } = await openFromOutside(options, Object.keys(querySchema.shape));
   const all = await state.leases.all();
   const matches = (target === undefined ? all : lookUp(state, all, target))
     .filter((lease) => isFinished(lease) && endOf(lease) >= since && (!failed || hasFailed(lease)))
@@ -38,10 +42,6 @@ export async function readHistory(
     ...(isOne && { stderr: state.notes.read(lease.leaseId, "stderr")?.text }),
   }));
   return { leases, total: matches.length };
-}
-
-function endOf({ endedAt, startedAt }: AcpxProcessLease): number {
-  return endedAt ?? startedAt;
 }
 
 /** It is everyday work for an agent to run a command that fails. */

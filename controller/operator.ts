@@ -1,12 +1,13 @@
 /** For working on a state directory from outside, with or without a host running on it. */
 import { statSync } from "node:fs";
 import { join } from "node:path";
+import { z } from "zod";
 import { combineReports, type CleanupReport } from "../leases/cleanup/cleanup.ts";
 import { clear, reap, type ReapOptions } from "../leases/cleanup/reap.ts";
 import { stopLeases } from "../leases/cleanup/stop.ts";
 import { LeaseTarget } from "../leases/cleanup/targets.ts";
 import { inspect, type TreeStatus } from "../leases/inspect.ts";
-import { readDryRun, warnOfUnknownOptions } from "../leases/options.ts";
+import { parseInput, readDryRun, warnOfUnknownOptions } from "../leases/options.ts";
 import { observeState, type Observer } from "../leases/proof/observer.ts";
 import { intentOf } from "../leases/store/ending.ts";
 import { peekInstanceId } from "../leases/store/instance-id.ts";
@@ -19,10 +20,25 @@ import { OPTION_NAMES, readSettings, type LifecycleOptions, type Settings } from
 import { listRows, listRowsOf, type AcpSessionRow } from "./sessions/rows.ts";
 import { addSessionStores, findUnleased, withHostSettings, type SessionState } from "./state.ts";
 
-export type InspectOptions = {
+const MAX_NAME_CHARS = 200;
+
+const inspectOptions = z.object({
   /** With more session records than this, only the sessions that have a tree are read. */
-  maxRecords?: number;
-};
+  maxRecords: z.int().min(0).optional(),
+});
+
+const stopOptions = z.object({
+  /** Whole ids. One that is finished or unknown gets no report. */
+  leaseIds: z.array(z.string()).default([]),
+  /** Session keys, or unique starts of lease ids. If one is neither, nothing is stopped. */
+  targets: z.array(z.string()).default([]),
+  reason: z.string().optional(),
+  /** Who is asking. The host's turn fails with this name. */
+  stoppedBy: z.string().optional(),
+});
+
+export type InspectOptions = z.input<typeof inspectOptions>;
+export type StopOptions = ReapOptions & z.input<typeof stopOptions>;
 
 export type StateSnapshot = {
   sessions: AcpSessionRow[];
@@ -31,26 +47,17 @@ export type StateSnapshot = {
   unlisted?: number;
 };
 
-export type StopOptions = ReapOptions & {
-  /** Whole ids. One that is finished or unknown gets no report. */
-  leaseIds?: string[];
-  /** Session keys, or unique starts of lease ids. If one is neither, nothing is stopped. */
-  targets?: string[];
-  reason?: string;
-  /** Who is asking. The host's turn fails with this name. */
-  stoppedBy?: string;
-};
-
 /** The sessions, and the tree of each unfinished lease. Writes nothing. */
 export async function inspectState(
   options: LifecycleOptions & InspectOptions,
 ): Promise<StateSnapshot> {
-  const scope = await openFromOutside(options, ["maxRecords"]);
+  const { maxRecords } = parseInput(inspectOptions, options, "options");
+  const scope = await openFromOutside(options, Object.keys(inspectOptions.shape));
   const { state, observer } = scope;
   const leases = await state.leases.unfinished();
   const leased = leases.map((lease) => new LeaseTarget(state, lease));
   const trees = await inspect(scope, [...leased, ...(await findUnleased(state, observer))], leases);
-  if (options.maxRecords === undefined || !state.records.areMoreThan(options.maxRecords)) {
+  if (maxRecords === undefined || !state.records.areMoreThan(maxRecords)) {
     return { sessions: await listRows(scope, trees), trees };
   }
   const sessions = listRowsOf(state, trees);
@@ -69,21 +76,16 @@ export async function reapState(options: LifecycleOptions & ReapOptions): Promis
 
 /** Ends these leases' trees, even a live host's, on the usual proof. Their sessions stay resumable. */
 export async function stopState(options: LifecycleOptions & StopOptions): Promise<CleanupReport> {
-  const { leaseIds = [], targets = [], reason, stoppedBy } = options;
+  const { leaseIds, targets, reason, stoppedBy } = parseInput(stopOptions, options, "options");
   if (!readDryRun(options)) assertOwnState(options);
-  const scope = await openFromOutside(options, [
-    "dryRun",
-    "leaseIds",
-    "targets",
-    "reason",
-    "stoppedBy",
-  ]);
+  const scope = await openFromOutside(options, ["dryRun", ...Object.keys(stopOptions.shape)]);
   const all = await scope.state.leases.all();
   const named = new Set(targets.flatMap((name) => lookUp(scope.state, all, name)));
   const leases = all.filter(
     (lease) => !isFinished(lease) && (named.has(lease) || leaseIds.includes(lease.leaseId)),
   );
-  const intent = { ...intentOf("stopped", reason), ...(stoppedBy && { stoppedBy }) };
+  const intent = intentOf("stopped", reason);
+  if (stoppedBy) intent.stoppedBy = stoppedBy.slice(0, MAX_NAME_CHARS);
   // A session with no lease may have a tree that an older release started.
   const bare = targets.filter((name) => !leases.some(({ sessionKey }) => sessionKey === name));
   const unleased = (bare.length > 0 ? await findUnleased(scope.state, scope.observer) : []).filter(

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
+import { inspectState, readHistory, stopState } from "acpx-lifecycle";
 import { createScene } from "../support/scene.ts";
 import { session, statesOf } from "../support/sessions.ts";
 import { UNIX } from "../support/systems.ts";
@@ -29,6 +30,15 @@ describe("bad input gets an error that names it, and leaves nothing", UNIX, () =
     const controller = await createScene(t).controller();
     await assert.rejects(controller.closeSession({}), /the handle that ensureSession gave/);
     await assert.rejects(controller.cancelTurn(), /the handle that ensureSession gave/);
+  });
+
+  test("an option of the wrong type, from outside a host", async (t) => {
+    const { stateDir } = createScene(t);
+    await assert.rejects(stopState({ stateDir, targets: "one" }), /at targets/);
+    await assert.rejects(stopState({ stateDir, leaseIds: "one" }), /at leaseIds/);
+    await assert.rejects(readHistory({ stateDir, since: "1h" }), /at since/);
+    await assert.rejects(readHistory({ stateDir, limit: -1 }), /at limit/);
+    await assert.rejects(inspectState({ stateDir, maxRecords: "9" }), /at maxRecords/);
   });
 
   test("a timeout that no timer can hold", async (t) => {
