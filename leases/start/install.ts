@@ -1,11 +1,12 @@
+import { execFile } from "node:child_process";
 import { createHash, randomUUID } from "node:crypto";
 import { constants, existsSync, readFileSync, statSync } from "node:fs";
 import { chmod, copyFile, rename } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { basename, dirname, join } from "node:path";
-import { execa } from "execa";
 import { BINARY_FILE, findBinary } from "../../platform/binary.ts";
 import { retryWhileBusy } from "../../platform/busy-file.ts";
+import { errorMessage } from "../../platform/errors.ts";
 import { ADDON_FILE, findAddon } from "../../platform/koffi.ts";
 import type { Command } from "../../platform/types.ts";
 import { CHANNEL_VARIABLE } from "../../wrapper/channel.ts";
@@ -61,12 +62,9 @@ export async function installWrapper(root: string, custom?: string): Promise<Ins
   let whyNoBinary = "the package carries no binary for this platform";
   if (BINARY) {
     const binary = await installAs(BINARY.path, BINARY.buildHash, addonBeside(BINARY.path));
-    const trial = await execa(binary.path, ["--version"], {
-      reject: false,
-      timeout: TRIAL_TIMEOUT_MS,
-    });
-    if (!trial.failed) return binary;
-    whyNoBinary = `the binary does not run here (${trial.code ?? trial.signal ?? trial.stderr})`;
+    const failure = await tryOut(binary.path).catch(errorMessage);
+    if (failure === undefined) return binary;
+    whyNoBinary = `the binary does not run here (${failure})`;
   }
   const hash = hashOf(readFileSync(wrapperScriptPath));
   const script = await installAs(wrapperScriptPath, hash, findAddon());
@@ -77,6 +75,16 @@ export async function installWrapper(root: string, custom?: string): Promise<Ins
 export function installReaper(root: string, wrapper: Installed): Promise<Installed> {
   const name = `reaper-${hashOf(readFileSync(REAPER)).slice(0, 16)}`;
   return install(root, join(dirname(wrapper.path), name), REAPER, findAddon());
+}
+
+/** Resolves to why the binary does not run, if it does not. */
+function tryOut(binary: string): Promise<string | undefined> {
+  const options = { timeout: TRIAL_TIMEOUT_MS, windowsHide: true };
+  return new Promise((resolve) => {
+    execFile(binary, ["--version"], options, (error, _, stderr) => {
+      resolve(error ? stderr.trim() || String(error.signal ?? error.code) : undefined);
+    });
+  });
 }
 
 async function install(

@@ -1,6 +1,14 @@
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
-import { mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import {
+  chmodSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { join, sep } from "node:path";
 import { describe, test } from "node:test";
 import { createLifecycleController } from "acpx-lifecycle";
@@ -348,6 +356,18 @@ describe("when nobody closes", UNIX, () => {
       /Cannot write to .*state .*No agent was started/,
     );
     assert.deepEqual(await scene.survivors(), []);
+  });
+
+  test("a binary that does not run here gives way to the script", async (t) => {
+    const scene = createScene(t);
+    chmodSync((await scene.controller()).containment.wrapperPath, 0o600);
+    const controller = await scene.controller();
+    assert.match(controller.containment.whyNoBinary, /does not run here \(EACCES\)/);
+    assert.match(controller.containment.wrapperPath, /acpx-wrapper\.cjs$/);
+    const { trees } = await controller.closeSession({
+      handle: await controller.ensureSession(session()),
+    });
+    assert.equal(trees[0].outcome, "stopped");
   });
 
   test("a wrapper that was deleted is put back for the next launch", async (t) => {
