@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { existsSync, globSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { execa } from "execa";
 import { inPackage } from "./support/paths.ts";
@@ -37,4 +37,27 @@ test("the README's line for the acpx CLI ends an agent's daemon", LINUX, async (
 
   const { stdout } = await execa("sh", ["-c", line], { cwd, env, stdin: "ignore" });
   assert.equal(await isRunning(helperOf(stdout)), false);
+});
+
+test("every link in the manual leads to a page, and to a heading on it", () => {
+  const anchorsOf = (page) =>
+    Array.from(readFileSync(page, "utf8").matchAll(/^#+ (.*)/gm), ([, heading]) =>
+      heading
+        .toLowerCase()
+        .replace(/[^\w -]/g, "")
+        .replaceAll(" ", "-"),
+    );
+  const links = [inPackage("README.md"), ...globSync(inPackage("docs/*.md"))].flatMap((page) =>
+    Array.from(
+      readFileSync(page, "utf8").matchAll(/\]\((?!https:)([^#)]*)#?([^)]*)\)/g),
+      ([, file, anchor]) => ({
+        target: file ? join(dirname(page), file) : page,
+        anchor,
+      }),
+    ),
+  );
+  assert.ok(links.length > 50);
+  const isBroken = ({ target, anchor }) =>
+    !existsSync(target) || (anchor && !anchorsOf(target).includes(anchor));
+  assert.deepEqual(links.filter(isBroken), []);
 });
