@@ -39,18 +39,22 @@ describe("acpx-lifecycle doctor", LINUX, () => {
     }
   });
 
-  test("reports a hidden /proc and a mark that cannot be set, each with its remedy", async (t) => {
-    const script = 'mount -t proc -o hidepid=2 proc /proc && prlimit --locks=100:100 "$@"; exit';
-    const { exitCode, stdout } = await inNamespace(
-      script,
-      "doctor",
-      "--state-dir",
-      createScene(t).folder,
-    );
-    assert.equal(exitCode, 3, stdout);
-    assert.match(stdout, /^gap .*hidepid.*\n +Mount \/proc with gid=/m);
-    assert.match(stdout, /^gap .*file locks.*\n +Make the hard limit unlimited.*gVisor/m);
-  });
+  test(
+    "reports a hidden /proc and a mark that cannot be set, each with its remedy",
+    inGate(),
+    async (t) => {
+      const script = 'mount -t proc -o hidepid=2 proc /proc && prlimit --locks=100:100 "$@"; exit';
+      const { exitCode, stdout } = await inNamespace(
+        script,
+        "doctor",
+        "--state-dir",
+        createScene(t).folder,
+      );
+      assert.equal(exitCode, 3, stdout);
+      assert.match(stdout, /^gap .*hidepid.*\n +Mount \/proc with gid=/m);
+      assert.match(stdout, /^gap .*file locks.*\n +Make the hard limit unlimited.*gVisor/m);
+    },
+  );
 
   test("reports a host that is pid 1, even from outside its container", inGate(), async (t) => {
     const { stateDir } = createScene(t);

@@ -62,7 +62,7 @@ describe("a host killed at any step of launch and close", { ...LINUX, concurrenc
       for (let crashed = true; crashed;) {
         crashed = false;
         await t.test(
-          `step ${(step += FULL_MATRIX ? 1 : 7)}`,
+          `step ${(step += FULL_MATRIX ? 1 : 11)}`,
           async (t) => void (crashed = await crashAndRecover(t, step, killsWrapper)),
         );
       }

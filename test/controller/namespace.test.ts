@@ -9,13 +9,7 @@ import { LINUX, NEW_PID_NAMESPACE, sample, unshare } from "../support/systems.ts
 /** Runs the cases of `namespace.inner.ts` that match, under the given pid 1. */
 async function runInside(pattern, init) {
   const [command, ...flags] = unshare(...NEW_PID_NAMESPACE);
-  const node = [
-    process.execPath,
-    "--import",
-    "tsx",
-    "--test-reporter=tap",
-    `--test-name-pattern=${pattern}`,
-  ];
+  const node = [process.execPath, "--test-reporter=tap", `--test-name-pattern=${pattern}`];
   const args = [...flags, ...init, ...node, inPackage("test/controller/namespace.inner.ts")];
   const { all, exitCode } = await execa(command, args, {
     all: true,
