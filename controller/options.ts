@@ -6,7 +6,7 @@ import { acpxOptions } from "./acpx/options.ts";
 const DEFAULT_STARTUP_TIMEOUT_MS = 60_000;
 const MOST_LIVE_SESSIONS = 1_000_000;
 
-export const lifecycleOptions = z.object({
+const lifecycleOptions = z.object({
   ...supervisorOptions.shape,
   /** Other state directories in which a session's record may already be. */
   olderStateDirs: z.array(text).default([]),

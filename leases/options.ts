@@ -3,7 +3,7 @@ import { z } from "zod";
 import { DEFAULT_GRACE_MS } from "../wrapper/protocol.ts";
 import type { Emit } from "./events.ts";
 
-export const DEFAULT_EOF_GRACE_MS = 1500;
+const DEFAULT_EOF_GRACE_MS = 1500;
 export const DEFAULT_OOM_SCORE_ADJ = 500;
 const WEEK_MS = 7 * 24 * 60 * 60 * 1000;
 const MIB = 1024 * 1024;

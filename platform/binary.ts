@@ -9,7 +9,7 @@ export const MANIFEST_FILE = "manifest.json";
 export type Machine = { platform: string; arch: string };
 export type BinaryManifest = Machine & { version: 1; buildHash: string };
 
-export function fitsThisMachine({ platform, arch }: Machine): boolean {
+function fitsThisMachine({ platform, arch }: Machine): boolean {
   return platform === process.platform && arch === process.arch;
 }
 

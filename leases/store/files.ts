@@ -8,7 +8,7 @@ import { errorCode, errorMessage } from "../../platform/errors.ts";
 import { createPacer } from "../../platform/pace.ts";
 import type { Emit } from "../events.ts";
 
-export const FORMAT_VERSION = 1;
+const FORMAT_VERSION = 1;
 const MAX_BYTES = 65_536;
 export const UNREADABLE = Symbol("unreadable");
 

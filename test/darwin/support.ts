@@ -19,7 +19,7 @@ export const ROSTERS = join(
   "acpx-lifecycle-trees",
 );
 
-export const darwinFixture = (name) => inPackage(`test/darwin/fixtures/${name}`);
+const darwinFixture = (name) => inPackage(`test/darwin/fixtures/${name}`);
 
 /** The path of the roster in which some wrapper has this process. */
 export async function followed(pid) {
