@@ -215,11 +215,14 @@ describe("an operator of a real Gateway", () => {
 
       await gateway.command(`/acp close ${key}`);
       await eventually("health has it", async () => (await errors()).includes(leaseId));
-      const { plugins } = JSON.parse(
-        (await gateway.cli("health", "--json", "--timeout", `${PATIENCE_MS}`)).stdout,
-      );
-      assert.ok(plugins.errors[0].error.includes(leaseId));
-      assert.ok(!plugins.errors[0].error.includes(key), "health is not only for administrators");
+      // Without a probe, OpenClaw answers from a copy that is up to a minute old.
+      let shown;
+      await eventually("the command shows it", async () => {
+        const { stdout } = await gateway.cli("health", "--json", "--timeout", `${PATIENCE_MS}`);
+        shown = JSON.parse(stdout).plugins?.errors[0]?.error;
+        return shown?.includes(leaseId);
+      });
+      assert.ok(!shown.includes(key), "health is not only for administrators");
 
       const reloads = () => gateway.log.split("hot reload applied").length;
       const before = reloads();
