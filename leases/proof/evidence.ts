@@ -20,6 +20,8 @@ export type Evidence = {
 export type TreeQuery = {
   /** A verified root, if it is still running. */
   root?: LiveProcess;
+  rootPid?: number;
+  rootBirth?: string;
   proven: readonly ProcessIdentity[];
   leaseId?: string;
   gatewayInstanceId: string;

@@ -64,14 +64,18 @@ function findTree(query: TreeQuery, evidence: Evidence): Set<LiveProcess> {
 
 /** The processes that inherited the lease's mark or its environment. */
 function findCarriers(
-  { leaseId, gatewayInstanceId, bornSince }: TreeQuery,
+  { leaseId, gatewayInstanceId, bornSince, rootPid, rootBirth }: TreeQuery,
   { table }: Evidence,
 ): LiveProcess[] {
   if (leaseId === undefined) return [];
   const ids = { leaseId, gatewayInstanceId };
   const marked = table.having(markOn, markOf(ids));
   const named = table.having(leaseIdOf, leaseId).filter((entry) => hasEnvironmentOf(entry, ids));
-  return [...marked, ...named].filter((entry) => !isEarlier(entry.birth, bornSince));
+  // A root on its way out still shows the mark, but is no leftover.
+  const isRoot = ({ pid, birth }: LiveProcess): boolean => pid === rootPid && birth === rootBirth;
+  return [...marked, ...named].filter(
+    (entry) => !isRoot(entry) && !isEarlier(entry.birth, bornSince),
+  );
 }
 
 function markOn({ details }: LiveProcess): string | undefined {

@@ -115,7 +115,7 @@ export class Machine implements ProcessSystem {
     const visible = [...this.running.values()].filter(({ hidden }) => !hidden);
     const entries = visible.map((entry) => {
       const { pid, birth, parentPid, name, groupId, sessionId, stopped, exiting } = entry;
-      const isDetailed = detailsSince !== undefined && !isEarlier(birth, detailsSince) && !exiting;
+      const isDetailed = detailsSince !== undefined && !isEarlier(birth, detailsSince);
       const details = isDetailed ? this.#detailsOf(entry) : undefined;
       const ids = this.isWindows ? {} : { groupId, sessionId };
       return { pid, birth, parentPid, name, ...ids, stopped, exiting, details };
@@ -154,7 +154,9 @@ export class Machine implements ProcessSystem {
     for (const child of this.#childrenOf(entry)) this.#handOver(child, origins);
   }
 
-  #detailsOf({ executable, argv, environment, mark }: Simulated) {
+  #detailsOf({ executable, argv, environment, mark, exiting }: Simulated) {
+    // The rest goes with its memory, but a limit shows to the end.
+    if (exiting) return { mark };
     if (this.isWindows) return { executable };
     const pairs = environment && Object.entries(environment).map((pair) => pair.join("="));
     return { executable, argv, mark, environment: pairs };

@@ -55,6 +55,8 @@ export const MUTATIONS: Record<string, [check: string, without: string][]> = {
     ["table.having(markOn, markOf(ids))", "table.all.filter(markOn)"],
     ["(entry) => hasEnvironmentOf(entry, ids)", "() => true"],
     ["!isEarlier(entry.birth, bornSince)", "true"],
+    ["!isRoot(entry)", "true"],
+    ["birth === rootBirth", "true"],
   ],
   "leases/proof/spare.ts": [
     ["table.withDescendants(inTree(lineage.slice(0, 1)))", "[]"],

@@ -173,4 +173,26 @@ export const TREES: Row[] = [
     signals: ["TERM adapter"],
     state: "closed",
   },
+  {
+    name: "a root that has cleared its tree and is on its way out is no leftover, though marked",
+    arrange(world) {
+      const { root, adapter } = world.launch();
+      world.exit(adapter);
+      Object.assign(root, { exiting: true, mark: adapter.mark });
+    },
+    signals: [],
+    state: "lost",
+    outcome: "gone",
+  },
+  {
+    name: "a marked daemon whose main thread has ended is stopped, though it has the root's old pid",
+    arrange(world) {
+      const { root, adapter } = world.launch();
+      world.exit(root);
+      world.daemon("daemon", adapter, { pid: root.pid, exiting: true });
+      world.exit(adapter);
+    },
+    signals: ["TERM daemon"],
+    state: "closed",
+  },
 ];
