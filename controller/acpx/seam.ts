@@ -96,10 +96,11 @@ const CLIENT_PARTS: (keyof Client)[] = [
   ...(["detachAgentHandles", "notifyProcessSpawnFailure", "notifyProcessExit"] as const),
   ...(["createSession", "loadSessionWithOptions", "resumeSession", "setSessionMode"] as const),
   ...(["supportsLoadSession", "supportsResumeSession", "prompt", "handleSessionUpdate"] as const),
+  ...(["initializeResult", "lastAgentExit"] as const),
 ];
 const TERMINAL_PARTS: (keyof TerminalManager)[] = [
   ...(["cwd", "terminals", "createTerminal", "killProcess"] as const),
-  ...(["isExecuteApproved", "emitOperation"] as const),
+  ...(["isExecuteApproved", "emitOperation", "outputCeilingBytes"] as const),
 ];
 
 /** Hands over each client that the runtime makes, before it is used. Throws if this ACPX differs. */

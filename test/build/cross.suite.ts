@@ -14,10 +14,8 @@ import { join, resolve } from "node:path";
 import { test } from "node:test";
 import { execa } from "execa";
 import { lockOf, unpackLocked } from "../../build/locked-package.ts";
-import { installMissing } from "./install.ts";
+import { ARM_LIBRARIES, installFromDebian, QEMU } from "../programs/debian.ts";
 
-const ARM_LIBRARIES = "/usr/aarch64-linux-gnu";
-const QEMU = "/usr/bin/qemu-aarch64-static";
 const notOnLinux = (process.platform !== "linux" || process.arch !== "x64") && "needs x64 Linux";
 
 /** Each format's magic number, and where its header names the processor. */
@@ -106,12 +104,7 @@ test("one command builds every platform", async (t) => {
     assertHandshake([resolve("release/linux-x64/acpx-wrapper")]),
   );
   await t.test("linux-arm64 gives its handshake under qemu", { skip: notOnLinux }, async () => {
-    await installMissing({
-      procps: "/bin/ps",
-      "qemu-user-static": QEMU,
-      "libc6-arm64-cross": `${ARM_LIBRARIES}/lib/libc.so.6`,
-      "libstdc++6-arm64-cross": `${ARM_LIBRARIES}/lib/libstdc++.so.6`,
-    });
+    await installFromDebian("basics", "cross");
     await assertHandshake([QEMU, "-L", ARM_LIBRARIES, resolve("release/linux-arm64/acpx-wrapper")]);
   });
 });

@@ -4,7 +4,7 @@ import { describe, test } from "node:test";
 import { execa } from "execa";
 import { CLI } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
-import { inGate, LINUX, NEW_PID_NAMESPACE, PORTABLE, unshare } from "../support/systems.ts";
+import { LINUX, NEW_PID_NAMESPACE, PORTABLE, unshare } from "../support/systems.ts";
 import { cli } from "./support.ts";
 
 const gapsIn = (stdout) => JSON.parse(stdout).checks.filter(({ ok }) => !ok);
@@ -26,7 +26,7 @@ describe("acpx-lifecycle doctor", LINUX, () => {
     assert.deepEqual(readdirSync(folder), []);
   });
 
-  test("finds the gaps of the portable back end, each with a remedy", inGate(), async (t) => {
+  test("finds the gaps of the portable back end, each with a remedy", async (t) => {
     const { exitCode, stdout } = await cli(
       ["doctor", "--json", "--state-dir", createScene(t).folder],
       PORTABLE,
@@ -39,24 +39,20 @@ describe("acpx-lifecycle doctor", LINUX, () => {
     }
   });
 
-  test(
-    "reports a hidden /proc and a mark that cannot be set, each with its remedy",
-    inGate(),
-    async (t) => {
-      const script = 'mount -t proc -o hidepid=2 proc /proc && prlimit --locks=100:100 "$@"; exit';
-      const { exitCode, stdout } = await inNamespace(
-        script,
-        "doctor",
-        "--state-dir",
-        createScene(t).folder,
-      );
-      assert.equal(exitCode, 3, stdout);
-      assert.match(stdout, /^gap .*hidepid.*\n +Mount \/proc with gid=/m);
-      assert.match(stdout, /^gap .*file locks.*\n +Make the hard limit unlimited.*gVisor/m);
-    },
-  );
+  test("reports a hidden /proc and a mark that cannot be set, each with its remedy", async (t) => {
+    const script = 'mount -t proc -o hidepid=2 proc /proc && prlimit --locks=100:100 "$@"; exit';
+    const { exitCode, stdout } = await inNamespace(
+      script,
+      "doctor",
+      "--state-dir",
+      createScene(t).folder,
+    );
+    assert.equal(exitCode, 3, stdout);
+    assert.match(stdout, /^gap .*hidepid.*\n +Mount \/proc with gid=/m);
+    assert.match(stdout, /^gap .*file locks.*\n +Make the hard limit unlimited.*gVisor/m);
+  });
 
-  test("reports a host that is pid 1, even from outside its container", inGate(), async (t) => {
+  test("reports a host that is pid 1, even from outside its container", async (t) => {
     const { stateDir } = createScene(t);
     await inNamespace('exec "$@"', "run", "--state-dir", stateDir);
     const { exitCode, stdout } = await cli(["doctor", "--json", "--state-dir", stateDir]);

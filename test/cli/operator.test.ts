@@ -9,7 +9,7 @@ import { openSession } from "../support/open-session.ts";
 import { CLI } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
 import { runPrompt, session } from "../support/sessions.ts";
-import { inGate, LINUX } from "../support/systems.ts";
+import { LINUX } from "../support/systems.ts";
 import { isRunning } from "../support/witness.ts";
 import { cli, cliIn, snapshot } from "./support.ts";
 
@@ -99,7 +99,7 @@ describe("acpx-lifecycle ps and reap", LINUX, () => {
     assert.equal((await cli(["ps"], env)).exitCode, 0);
   });
 
-  test("a terminal gets colour, unless NO_COLOR is set", inGate(), async (t) => {
+  test("a terminal gets colour, unless NO_COLOR is set", async (t) => {
     const { env } = await crowdedMachine(t);
     const onTerminal = async (more) => {
       const options = {

@@ -6,7 +6,7 @@ import { openSession } from "../support/open-session.ts";
 import { CLI } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
 import { runPrompt, say, session } from "../support/sessions.ts";
-import { inGate, LINUX } from "../support/systems.ts";
+import { LINUX } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
 import { cliIn } from "./support.ts";
 
@@ -73,7 +73,7 @@ describe("acpx-lifecycle ps", LINUX, () => {
     assert.match(piped.stderr, /needs a terminal/);
   });
 
-  test("like stop, history and reap, it does not load ACPX", inGate(), async (t) => {
+  test("like stop, history and reap, it does not load ACPX", async (t) => {
     const { scene, handle } = await openSession(t);
     const loadsAcpx = async (...args) => {
       const options = { env: { NODE_DEBUG: "esm" } };

@@ -5,7 +5,7 @@ import { describe, test } from "node:test";
 import { openSession as open } from "../support/open-session.ts";
 import { createScene } from "../support/scene.ts";
 import { say, session, startTurn, statesOf } from "../support/sessions.ts";
-import { sample, UNIX } from "../support/systems.ts";
+import { UNIX } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
 
 const mute = (scene) => writeFileSync(join(scene.treeFolder, "mute"), "");
@@ -46,7 +46,7 @@ describe("concurrent calls on one key", UNIX, () => {
 });
 
 describe("a close beside turns", UNIX, () => {
-  for (const flags of sample([["--ignore-cancel"], ["--slow-cancel"], []])) {
+  for (const flags of [["--ignore-cancel"], ["--slow-cancel"], []]) {
     for (const discardPersistentState of [false, true]) {
       const how = `${flags[0] ?? "a polite agent"}${discardPersistentState ? ", with discard" : ""}`;
       test(`is not undone by a queued or a late turn, and the key reopens at once (${how})`, async (t) => {

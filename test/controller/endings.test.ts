@@ -6,7 +6,7 @@ import { stopState } from "acpx-lifecycle";
 import { openSession as open } from "../support/open-session.ts";
 import { createScene } from "../support/scene.ts";
 import { runPrompt, say, session, startTurn } from "../support/sessions.ts";
-import { sample, UNIX } from "../support/systems.ts";
+import { UNIX } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
 import { isRunning } from "../support/witness.ts";
 
@@ -187,7 +187,7 @@ describe("when ACPX is done with an agent", { ...UNIX, concurrency: 3 }, () => {
   ];
   const FLAGS = ["--can-close", "--ignore-cancel"];
 
-  for (const { name, end } of sample(ENDINGS, 2)) {
+  for (const { name, end } of ENDINGS) {
     test(`after ${name}, it has eofGraceMs to save`, async (t) => {
       const scene = createScene(t);
       const agents = { mock: scene.agent(...FLAGS, "--slow-save") };

@@ -7,7 +7,7 @@ import { openSession as open } from "../support/open-session.ts";
 import { fixture } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
 import { say, session, startTurn } from "../support/sessions.ts";
-import { sample, UNIX } from "../support/systems.ts";
+import { UNIX } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
 
 const FOREVER = { startupTimeoutMs: 600_000, eofGraceMs: 600_000 };
@@ -85,13 +85,13 @@ describe("a discarded conversation never comes back", { ...UNIX, concurrency: 3 
 });
 
 describe("an adapter that writes what is not ACP", UNIX, () => {
-  for (const { name, command } of sample([
+  for (const { name, command } of [
     { name: "lines", command: ["yes", "\u001b[31mred"] },
     { name: "broken JSON", command: ["yes", '{"id":'] },
     { name: "answers to nothing", command: ["yes", '{"jsonrpc":"2.0","id":99,"result":{}}'] },
     { name: "notifications", command: ["yes", '{"jsonrpc":"2.0","method":"_x/noise"}'] },
     { name: "no newline", command: ["cat", "/dev/zero"] },
-  ])) {
+  ]) {
     test(`without end (${name}) fails, and troubles neither a neighbour nor stderr`, async (t) => {
       const scene = createScene(t);
       const printed = t.mock.method(console, "error", () => {});

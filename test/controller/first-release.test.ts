@@ -19,7 +19,7 @@ import {
   statesOf,
   terminalPrompt,
 } from "../support/sessions.ts";
-import { inGate, UNIX } from "../support/systems.ts";
+import { UNIX } from "../support/systems.ts";
 
 const RELEASE = "7c1b34f";
 const inRepository = { cwd: inPackage(""), reject: false };
@@ -27,7 +27,7 @@ const lacksHistory = execaSync("git", ["cat-file", "-e", RELEASE], inRepository)
 
 describe(
   "the first release",
-  { skip: inGate(UNIX).skip || (lacksHistory && "needs the git history"), concurrency: 2 },
+  { skip: UNIX.skip || (lacksHistory && "needs the git history"), concurrency: 2 },
   () => {
     let folder, wrapperPath, entry;
     before(async () => {

@@ -15,7 +15,7 @@ import { createLifecycleController } from "acpx-lifecycle";
 import { inPackage } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
 import { say, session, statesOf } from "../support/sessions.ts";
-import { inGate, LINUX, UNIX } from "../support/systems.ts";
+import { LINUX, UNIX } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
 
 const isFinished = ({ state }) => state === "closed" || state === "lost";
@@ -163,7 +163,7 @@ describe("a launch", UNIX, () => {
     assert.equal(env.ACPX_LIFECYCLE_KEEP, undefined);
   });
 
-  test("30 at once each get their own lease", inGate(), async (t) => {
+  test("30 at once each get their own lease", async (t) => {
     const controller = await createScene(t).controller();
     const keys = Array.from({ length: 30 }, (_, index) => `key-${index}`);
     const handles = await Promise.all(keys.map((key) => controller.ensureSession(session(key))));

@@ -13,7 +13,7 @@ import { DatabaseSync } from "node:sqlite";
 import { describe, test } from "node:test";
 import { reapState } from "acpx-lifecycle";
 import { say, session } from "../support/sessions.ts";
-import { LINUX, PORTABLE, sample, UNIX } from "../support/systems.ts";
+import { LINUX, PORTABLE, UNIX } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
 import { isRunning } from "../support/witness.ts";
 import { createOldRelease, flagsOf, KEY, OLD_ID, OLD_LEASE, variablesOf } from "./old-release.ts";
@@ -39,7 +39,7 @@ async function crashed(t, generation) {
   return { ...old, handle, rootPid };
 }
 
-for (const generation of sample(["C", "B", "A"])) {
+for (const generation of ["C", "B", "A"]) {
   describe(`generation ${generation}`, UNIX, () => {
     test("its orphan is reaped at start-up, and its conversation resumes under a lease", async (t) => {
       const old = await crashed(t, generation);
@@ -132,7 +132,7 @@ describe("without live proof there is no signal", UNIX, () => {
       },
     },
   ];
-  for (const { name, start } of sample(IMPOSTORS, 2)) {
+  for (const { name, start } of IMPOSTORS) {
     test(name, async (t) => {
       const old = createOldRelease(t);
       const rootPid = await start(old);

@@ -204,7 +204,12 @@ describe("maxLiveSessions", { ...UNIX, concurrency: 3 }, () => {
     const options = { maxLiveSessions: 1, startupTimeoutMs: 5000, eofGraceMs: 5500 };
     const { controller } = await open(t, ["--ignore-eof"], options);
     await controller.ensureSession(session("second"));
-    process.kill((await controller.listLeases())[1].adapterPid);
+    const [first, second] = await controller.listLeases();
+    process.kill(second.adapterPid);
+
+    // The signal shows that it used up eofGraceMs, which is longer than the start-up limit.
+    assert.deepEqual([first.ending.cause, first.ending.signal], ["evicted", "SIGTERM"]);
+    assert.ok(first.endedAt <= second.startedAt, "the second started while the first still ran");
   });
 
   test("a turn that waits for room can be cancelled, and a raised cap lets one in", async (t) => {

@@ -4,7 +4,7 @@ import { execa } from "execa";
 import { inPackage } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
 import { session, statesOf } from "../support/sessions.ts";
-import { LINUX, NEW_PID_NAMESPACE, sample, unshare } from "../support/systems.ts";
+import { LINUX, NEW_PID_NAMESPACE, unshare } from "../support/systems.ts";
 
 /** Runs the cases of `namespace.inner.ts` that match, under the given pid 1. */
 async function runInside(pattern, init) {
@@ -24,21 +24,18 @@ async function runInside(pattern, init) {
 const REAPING_INIT = ["sh", "-c", '"$@"; exit', "sh"];
 
 describe("in a pid namespace of its own", LINUX, () => {
-  for (const name of sample(
-    [
-      "a stranger with the root's pid gets no signal",
-      "a stranger with the adapter's pid and group gets no signal",
-      "another Gateway's wrapper with the root's pid gets no signal",
-      "a new host with the old host's pid reaps",
-      "a new host with the old root's pid signals nothing",
-      "a full disk at launch gives a clear error, and no process",
-      "a close on a full disk ends the tree, and names the cause",
-      "a close on a read-only disk ends the tree, and names the cause",
-      "a close stops an ssh-agent that hidepid hides",
-      "a close is incomplete while the wrapper has a child that nobody can find",
-    ],
-    2,
-  )) {
+  for (const name of [
+    "a stranger with the root's pid gets no signal",
+    "a stranger with the adapter's pid and group gets no signal",
+    "another Gateway's wrapper with the root's pid gets no signal",
+    "a new host with the old host's pid reaps",
+    "a new host with the old root's pid signals nothing",
+    "a full disk at launch gives a clear error, and no process",
+    "a close on a full disk ends the tree, and names the cause",
+    "a close on a read-only disk ends the tree, and names the cause",
+    "a close stops an ssh-agent that hidepid hides",
+    "a close is incomplete while the wrapper has a child that nobody can find",
+  ]) {
     test(name, () => runInside(name, REAPING_INIT));
   }
 

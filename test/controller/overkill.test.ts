@@ -74,6 +74,7 @@ for (const { backEnd, env } of CHOSEN_BACK_ENDS) {
         assert.deepEqual(
           trees[0].spared.map(({ pid }) => pid),
           [server, pane],
+          JSON.stringify([trees[0].spared, server, pane]),
         );
       });
     }

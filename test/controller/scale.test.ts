@@ -11,7 +11,7 @@ import { plantOldSessions } from "../support/old-sessions.ts";
 import { inPackage } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
 import { session } from "../support/sessions.ts";
-import { sample, UNIX } from "../support/systems.ts";
+import { UNIX } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
 import { isRunning } from "../support/witness.ts";
 import { createOldRelease } from "./old-release.ts";
@@ -129,7 +129,7 @@ describe("an orphan of plain ACPX among many old sessions", UNIX, () => {
       fs.writeFileSync(path, JSON.stringify({ ...note, recordIds: ["impostor"] }));
     },
   };
-  for (const [name, spoil] of sample(Object.entries(NOTES))) {
+  for (const [name, spoil] of Object.entries(NOTES)) {
     test(`is reaped, and no other process, if the note of the last search ${name}`, async (t) => {
       const old = createOldRelease(t);
       const { plantRecord } = await plantOldSessions(old.scene, 600, { stateDir: old.stateDir });
@@ -148,7 +148,7 @@ describe("an orphan of plain ACPX among many old sessions", UNIX, () => {
   }
 });
 
-for (const indent of sample([2, 0])) {
+for (const indent of [2, 0]) {
   test(
     `a 600 MB record, indented by ${indent}, is listed and reaped without being read`,
     UNIX,

@@ -78,14 +78,76 @@ describe("the seam with ACPX", UNIX, () => {
     ]);
   });
 
-  test("an ACPX that lacks a part of it is refused at start-up", async (t) => {
-    const client = { options: {}, close() {} };
-    t.mock.method(AcpxRuntime.prototype, "getManager", async () => ({
-      createClient: () => client,
-    }));
-    await assert.rejects(
-      createScene(t).controller(),
-      /This ACPX has no .*spawnAgentProcess.*Install the version/,
+  test("a client is told its session, its command and its environment", async (t) => {
+    const scene = createScene(t);
+    const clients = watchClients(t);
+    const controller = await scene.controller({ agentProcessEnv: { HOST: "1" } });
+    await controller.ensureSession(session("key", { sessionOptions: { env: { OWN: "2" } } }));
+
+    const { processLaunchScope, agentArgv, agentCommand, agentProcessEnv, sessionOptions } =
+      clients.at(-1).options;
+    assert.deepEqual(
+      [processLaunchScope.sessionKey, agentArgv, agentProcessEnv, sessionOptions.env],
+      ["key", scene.agent(), { HOST: "1" }, { OWN: "2" }],
     );
+    assert.match(agentCommand, /agent\.mjs/);
   });
+
+  test("a client says that its agent has answered, and that it has gone", async (t) => {
+    const clients = watchClients(t);
+    const controller = await createScene(t).controller();
+    const handle = await controller.ensureSession(session());
+    const [unused, client] = clients;
+    assert.deepEqual([unused.initializeResult, client.lastAgentExit], [undefined, undefined]);
+    assert.equal(client.initializeResult.protocolVersion, 1);
+
+    await startTurn(controller.runtime, handle, "exit 7").result;
+    assert.notEqual(client.lastAgentExit, undefined);
+  });
+
+  test("ACPX's ceiling on a terminal's output holds", async (t) => {
+    const env = { ACPX_TERMINAL_MAX_OUTPUT_BYTES: "3" };
+    const host = await createScene(t).host(
+      { terminal: true, permissionMode: "approve-all" },
+      { env },
+    );
+    const create = ["terminal/create", { command: "printf", args: ["abcdef"] }];
+    const requests = JSON.stringify([create, ["terminal/wait_for_exit"], ["terminal/output"]]);
+    const handle = await host.call("ensureSession", session());
+    const { result } = JSON.parse(await host.call("say", handle, `ask ${requests}`)).at(-1);
+    assert.deepEqual([result.output, result.truncated], ["def", true]);
+  });
+
+  for (const [part, remove] of Object.entries({
+    spawnAgentProcess: (client) => Object.setPrototypeOf(client, null),
+    initializeResult: (client) => Object.setPrototypeOf(client, null),
+    lastAgentExit: (client) => delete client.lastAgentExit,
+    outputCeilingBytes: (client) => delete client.terminalManager.outputCeilingBytes,
+  })) {
+    test(`an ACPX that lacks ${part} is refused at start-up`, async (t) => {
+      watchClients(t, remove);
+      await assert.rejects(
+        createScene(t).controller(),
+        new RegExp(`This ACPX has no .*${part}.*Install the version`),
+      );
+    });
+  }
 });
+
+/** The clients that ACPX makes, of which the first is the one that the start-up check looks at. */
+function watchClients(t, change = () => {}) {
+  const clients = [];
+  const { getManager } = AcpxRuntime.prototype;
+  const watch = async function () {
+    const manager = await getManager.call(this);
+    const createClient = manager.createClient.bind(manager);
+    manager.createClient = (options) => {
+      clients.push(createClient(options));
+      change(clients.at(-1));
+      return clients.at(-1);
+    };
+    return manager;
+  };
+  t.mock.method(AcpxRuntime.prototype, "getManager", watch, { times: 1 });
+  return clients;
+}

@@ -8,7 +8,7 @@ import { describe, test } from "node:test";
 import { fixture } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
 import { say, session, statesOf } from "../support/sessions.ts";
-import { sample, UNIX } from "../support/systems.ts";
+import { UNIX } from "../support/systems.ts";
 import { foreignLease, plantLease, write } from "./state-files.ts";
 
 const read = (path) => readFileSync(path, "utf8");
@@ -107,7 +107,7 @@ describe("the instance id", () => {
   const idOf = async (scene) => (await scene.controller()).gatewayInstanceId;
   const unprintable = () => JSON.stringify({ version: 1, gatewayInstanceId: "a\0b" });
 
-  for (const [name, spoil] of sample(Object.entries({ unprintable, ...DAMAGE }), 2)) {
+  for (const [name, spoil] of Object.entries({ unprintable, ...DAMAGE })) {
     test(`gets a lasting successor if its file is ${name}`, async (t) => {
       const scene = createScene(t);
       const text = spoil({ version: 1, gatewayInstanceId: "spoilt" });

@@ -5,7 +5,7 @@ import { plainAcpx } from "../fixtures/plain-acpx.mjs";
 import { killHostAndWrapper } from "../support/host.ts";
 import { createScene } from "../support/scene.ts";
 import { say, session, startTurn, terminalPrompt } from "../support/sessions.ts";
-import { sample, UNIX } from "../support/systems.ts";
+import { UNIX } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
 import { isRunning, processesNaming } from "../support/witness.ts";
 
@@ -114,7 +114,7 @@ const RUNTIMES = {
   },
 };
 
-for (const [name, create] of sample(Object.entries(RUNTIMES))) {
+for (const [name, create] of Object.entries(RUNTIMES)) {
   async function openAgent(t, options = {}) {
     const scene = createScene(t);
     const runtime = await create(scene, { ...OPTIONS, ...options });

@@ -4,9 +4,10 @@ import { join } from "node:path";
 import { describe, test } from "node:test";
 import { execa } from "execa";
 import * as layout from "../../platform/darwin/layout.ts";
+import { installFromConda, prefixOf } from "../programs/conda.ts";
 import { createScene } from "../support/scene.ts";
 import { LINUX } from "../support/systems.ts";
-import { compile, installZig } from "./zig.ts";
+import { compile } from "./zig.ts";
 
 const HEADERS = ["libproc.h", "limits.h", "mach/mach_time.h", "stddef.h", "sys/event.h"]
   .concat("sys/resource.h", "sys/sysctl.h", "time.h", "unistd.h")
@@ -56,8 +57,9 @@ describe("Apple's headers, for the darwin back end", () => {
   }
 
   test("libSystem exports every function", LINUX, async () => {
+    await installFromConda("zig");
     const exported = readFileSync(
-      join(await installZig(), "lib/zig/libc/darwin/libSystem.tbd"),
+      join(prefixOf("zig"), "lib/zig/libc/darwin/libSystem.tbd"),
       "utf8",
     );
     for (const name of Object.keys(layout.FUNCTIONS)) {

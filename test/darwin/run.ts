@@ -3,15 +3,17 @@ import { chmodSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { execa } from "execa";
-import { enterPidNamespace } from "../support/systems.ts";
+import { enterPidNamespace, FULL_MATRIX } from "../support/systems.ts";
 import { buildStandIn } from "./stand-in.ts";
 
 const OWN_SUITES = ["test/darwin/*.suite.ts"];
 /** On a Mac, `npm test` runs these. Only their cases for this back end are picked. */
-const SHARED_SUITES = ["test/wrapper/*.test.ts", "test/controller/{trees,overkill}.test.ts"];
+const SHARED_SUITES = FULL_MATRIX
+  ? ["test/wrapper/*.test.ts", "test/controller/{trees,overkill}.test.ts"]
+  : ["test/wrapper/{trees,endings}.test.ts", "test/controller/trees.test.ts"];
 
 const isSimulated = process.platform === "linux";
-if (isSimulated) enterPidNamespace();
+if (isSimulated) enterPidNamespace({ keepsUser: true });
 
 const folder = mkdtempSync(join(tmpdir(), "darwin-"));
 try {
@@ -19,9 +21,13 @@ try {
   const env = isSimulated ? { ...(await buildStandIn(folder)), TMPDIR: folder } : {};
   const picked = process.argv.slice(2);
   const files = picked.length > 0 ? picked : [...OWN_SUITES, ...(isSimulated ? SHARED_SUITES : [])];
-  const flags = ["--test", "--test-concurrency=2", "--test-name-pattern=darwin back end"];
+  const flags = ["--test", "--test-concurrency=3", "--test-name-pattern=darwin back end"];
   const options = { env, stdio: "inherit", reject: false };
-  const { failed } = await execa(process.execPath, ["--import=tsx", ...flags, ...files], options);
+  const { failed } = await execa(
+    process.execPath,
+    ["--import=./test/support/compile-cache.mjs", ...flags, ...files],
+    options,
+  );
   process.exitCode = failed ? 1 : 0;
 } finally {
   rmSync(folder, { recursive: true, force: true, maxRetries: 10 });

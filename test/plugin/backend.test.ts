@@ -75,13 +75,14 @@ test("prepareFreshSession stops the tree and forgets the conversation, with or w
 });
 
 test("the status gives a live agent's memory, and says how a dead one ended", async (t) => {
-  const { backend } = await setUp(t);
+  const { controller, backend } = await setUp(t);
   const handle = await backend.ensureSession(session());
   const summary = async () => (await backend.getStatus({ handle })).summary;
-  assert.match(
-    await summary(),
-    /^The agent is running, with \d+ MiB of memory in 2 processes\. session=/,
-  );
+  const { processes } = await controller.verifyOwnedTree((await controller.listLeases())[0]);
+  // Windows adds a host for each console.
+  assert.equal(processes.filter(({ name }) => !/^conhost/i.test(name)).length, 2);
+  const usage = String.raw`\d+ MiB of memory in ${processes.length} processes`;
+  assert.match(await summary(), new RegExp(`^The agent is running, with ${usage}\\. session=`));
 
   await assert.rejects(say(backend, handle, "exit 3 private words"));
   assert.match(

@@ -2,39 +2,45 @@ import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { mkdirSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { execa } from "execa";
+import { packedPath } from "../package/pack.ts";
+import { OPENCLAW } from "../programs/openclaw.ts";
 import { until } from "../support/wait.ts";
 import { connect, PATIENCE_MS } from "./client.ts";
 
 export const MAIN = "agent:main:main";
+export const CONFIG = "plugins.entries.acpx-lifecycle.config";
 
 const SWITCHES =
   `NO_AUTO_UPDATE DISABLE_BONJOUR NO_RESPAWN DISABLE_BUNDLED_PLUGINS SKIP_CHANNELS SKIP_CRON
   SKIP_GMAIL_WATCHER SKIP_CANVAS_HOST SKIP_BROWSER_CONTROL_SERVER SKIP_STARTUP_MODEL_PREWARM`.split(
     /\s+/,
   );
-/** `sessions_spawn` refuses an ACP child to a caller that lacks the others. */
-const TOOLS = "sessions_spawn apply_patch exec fs_delete fs_move fs_write shell spawn".split(" ");
+const TOOLS = [
+  ...["sessions_list", "sessions_spawn"],
+  // `sessions_spawn` refuses an ACP child to a caller that lacks these.
+  ...["apply_patch", "exec", "fs_delete", "fs_move", "fs_write", "shell", "spawn"],
+];
 
 /** A real OpenClaw with no model, and a home, an environment and an empty npm cache of its own. */
-export function createGateway({ openClaw, home, port, prefix = [] }) {
+export function createGateway({ home, port, agent = "mock", prefix = [], agentEnv = {} }) {
   const [stateDir, workspace, token] = [
     join(home, ".openclaw"),
     join(home, "workspace"),
     randomUUID(),
   ];
-  for (const folder of [stateDir, workspace, join(home, "tmp")])
+  const configFile = join(stateDir, "openclaw.json");
+  for (const folder of [stateDir, workspace, join(home, "elsewhere")])
     mkdirSync(folder, { recursive: true });
-  writeFileSync(
-    join(stateDir, "openclaw.json"),
-    JSON.stringify(configOf({ home, port, token, workspace })),
-  );
+  writeFileSync(configFile, JSON.stringify(configOf({ home, port, token, workspace, agent })));
 
-  const launcher = join(openClaw, "openclaw.mjs");
+  const launcher = join(OPENCLAW, "openclaw.mjs");
   const bareEnv = {
-    TMPDIR: join(home, "tmp"),
+    // All Gateways share it, and so the code that OpenClaw has compiled.
+    TMPDIR: tmpdir(),
     PATH: `${dirname(process.execPath)}:${process.env.PATH}`,
     DO_NOT_TRACK: "1",
     // On a busy machine, one OpenClaw command can outlast a fixture's usual life.
@@ -44,9 +50,10 @@ export function createGateway({ openClaw, home, port, prefix = [] }) {
   };
   const env = {
     ...bareEnv,
+    ...agentEnv,
     HOME: home,
     OPENCLAW_STATE_DIR: stateDir,
-    OPENCLAW_CONFIG_PATH: join(stateDir, "openclaw.json"),
+    OPENCLAW_CONFIG_PATH: configFile,
   };
   let child, exited;
 
@@ -54,7 +61,7 @@ export function createGateway({ openClaw, home, port, prefix = [] }) {
     stateDir,
     workspace,
     /** What keeps a process of OpenClaw's to itself, without saying where the Gateway is. */
-    bareEnv: { ...bareEnv, HOME: join(home, "tmp") },
+    bareEnv: { ...bareEnv, HOME: join(home, "elsewhere") },
     log: "",
     client: undefined,
     connect: (scopes) => connect({ port, token }, scopes),
@@ -65,6 +72,17 @@ export function createGateway({ openClaw, home, port, prefix = [] }) {
         cwd: home,
         stdin: "ignore",
       }),
+    install: () =>
+      gateway.cli("plugins", "install", packedPath(), "--force", "--accept-capabilities"),
+    /** Edits the config's file, as an operator may: each OpenClaw command takes seconds to start. */
+    set(path, value) {
+      const config = JSON.parse(readFileSync(configFile, "utf8"));
+      const keys = path.split(".");
+      const parent = keys.slice(0, -1).reduce((object, key) => (object[key] ??= {}), config);
+      parent[keys.at(-1)] = value;
+      writeFileSync(`${configFile}.new`, JSON.stringify(config));
+      renameSync(`${configFile}.new`, configFile);
+    },
 
     async start(triesLeft = 2) {
       const logStart = gateway.log.length;
@@ -104,9 +122,21 @@ export function createGateway({ openClaw, home, port, prefix = [] }) {
       return text;
     },
     async spawn() {
-      const answer = await gateway.command("/acp spawn mock --mode persistent --thread off");
-      return answer.match(/agent:mock:acp:[\w-]+/)?.[0] ?? assert.fail(answer);
+      const answer = await gateway.command(`/acp spawn ${agent} --mode persistent --thread off`);
+      return keyIn(answer);
     },
+    /** Calls one of core's tools as the main session. Resolves to its answer as text. */
+    useTool: async (name, args) =>
+      JSON.stringify(await gateway.client.call("tools.invoke", { name, sessionKey: MAIN, args })),
+    spawnChild: async (task) =>
+      keyIn(
+        await gateway.useTool("sessions_spawn", {
+          runtime: "acp",
+          agentId: agent,
+          task,
+          mode: "run",
+        }),
+      ),
     async leasesOf(key) {
       const { leases } = await gateway.client.call("acpx-lifecycle.leases");
       return leases.filter(({ sessionKey }) => sessionKey === key);
@@ -115,7 +145,9 @@ export function createGateway({ openClaw, home, port, prefix = [] }) {
   return gateway;
 }
 
-function configOf({ home, port, token, workspace }) {
+const keyIn = (text) => text.match(/agent:\w+:acp:[\w-]+/)?.[0] ?? assert.fail(text);
+
+function configOf({ home, port, token, workspace, agent }) {
   return {
     gateway: {
       mode: "local",
@@ -132,11 +164,11 @@ function configOf({ home, port, token, workspace }) {
     models: { catalogRefresh: { enabled: false } },
     agents: {
       ownership: "explicit",
-      entries: { main: {}, mock: {} },
+      entries: { main: {}, [agent]: {} },
       defaults: { workspace, heartbeat: { every: "0m" }, systemAgent: { agentId: "main" } },
     },
     // Or OpenClaw tries to download the official plugin, at the first command.
     plugins: { entries: { acpx: { enabled: false } } },
-    acp: { enabled: true, backend: "acpx", defaultAgent: "mock", allowedAgents: ["mock"] },
+    acp: { enabled: true, backend: "acpx", defaultAgent: agent, allowedAgents: [agent] },
   };
 }

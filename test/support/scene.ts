@@ -39,8 +39,8 @@ export function createScene(t, name = "scene") {
     agentLog: () => read(join(treeFolder, "agent.log")).split("\n").filter(Boolean),
     shape: (shape) => ["perl", fixture("shapes.pl"), treeFolder, shape],
     /** Resolves to the pid of the shape's last process. */
-    grown: async () =>
-      Number(await until("the tree has grown", () => read(join(treeFolder, "ready")))),
+    grown: async (timeoutMs) =>
+      Number(await until("the tree has grown", () => read(join(treeFolder, "ready")), timeoutMs)),
 
     async survivors() {
       const named = (await processesNaming(treeFolder)).map(({ pid, name }) => `${name} ${pid}`);

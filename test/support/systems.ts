@@ -16,25 +16,19 @@ export const BACK_ENDS = [
   { backEnd: "portable", env: PORTABLE },
 ];
 
-/** The gate runs every row of every table. Otherwise a row of each kind stands for the rest. */
+/** Every shape with every ending, on each back end. Otherwise each shape meets one ending. */
 export const FULL_MATRIX = process.env.FULL_MATRIX === "1";
 
-/** The first rows of a slow table, or in the gate all of them. */
-export const sample = (rows, count = 1) => (FULL_MATRIX ? rows : rows.slice(0, count));
-
-/** Options for a slow test that another stands for, on top of any others. */
-export const inGate = ({ skip = false } = {}) => ({
-  skip: skip || (!FULL_MATRIX && "slow; FULL_MATRIX=1 runs it"),
-});
-
-/** Without the full matrix, only the trees run on the weaker back end too. */
+/** Without the full matrix, only the wrapper's trees run on the weaker back end too. */
 export const CHOSEN_BACK_ENDS = FULL_MATRIX ? BACK_ENDS : BACK_ENDS.slice(0, 1);
 
 export const IS_ROOT = process.getuid?.() === 0;
 
+export const NOBODY = 65534;
+
 /** The start of a command that runs without root. */
 export const AS_USER = IS_ROOT
-  ? ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+  ? ["setpriv", `--reuid=${NOBODY}`, `--regid=${NOBODY}`, "--clear-groups"]
   : [];
 
 /** The start of a command that runs in new namespaces, as root there. */
@@ -44,10 +38,16 @@ export function unshare(...flags) {
 
 export const NEW_PID_NAMESPACE = ["-p", "-f", "--mount-proc", "--kill-child"];
 
-/** Runs this very program again in a pid namespace of its own, unless it is in one already. */
-export function enterPidNamespace() {
+/**
+ * Runs this very program again in a pid namespace of its own, unless it is in one already.
+ * Anyone is root in there, unless they keep their user.
+ */
+export function enterPidNamespace({ keepsUser = false } = {}) {
   if (process.pid === 2) return;
-  const [command, ...flags] = unshare(...NEW_PID_NAMESPACE);
+  const [command, ...flags] =
+    keepsUser && !IS_ROOT
+      ? ["unshare", "--map-current-user", ...NEW_PID_NAMESPACE]
+      : unshare(...NEW_PID_NAMESPACE);
   const program = [process.execPath, ...process.execArgv, ...process.argv.slice(1)];
   // The shell is pid 1, and reaps the orphans that it adopts.
   const { status } = spawnSync(command, [...flags, "sh", "-c", '"$@"; exit', "sh", ...program], {

@@ -7,6 +7,16 @@ export async function processesNaming(text) {
   return (await psList()).filter(({ cmd }) => cmd?.includes(text));
 }
 
+/** A process and all that descends from it. A wrapper adopts its tree's orphans on Linux. */
+export async function treeOf(rootPid) {
+  const all = await psList();
+  const below = (parent) => [
+    parent,
+    ...all.filter(({ ppid }) => ppid === parent.pid).flatMap(below),
+  ];
+  return all.filter(({ pid }) => pid === rootPid).flatMap(below);
+}
+
 export async function isRunning(pid) {
   const { stdout } = await execa("ps", ["-o", "stat=", "-p", String(pid)], { reject: false });
   return stdout.trim() !== "" && !stdout.trim().startsWith("Z");

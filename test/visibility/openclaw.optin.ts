@@ -10,7 +10,7 @@ import {
   createAgentToAgentPolicy,
   parseSessionKey,
 } from "../../visibility/index.ts";
-import { installOpenClaw } from "../support/openclaw.ts";
+import { installFromNpm } from "../programs/npm.ts";
 import { ACTIONS, LEVELS, REQUESTER, SEEDED } from "./model.ts";
 import { DIFFERENCES } from "./openclaw-differences.ts";
 
@@ -57,7 +57,7 @@ const ownersFor = (requester) => [
   { spawnedBy: ` ${requester} ` },
 ];
 
-const openclawFolder = await installOpenClaw();
+const openclawFolder = `${await installFromNpm("openclaw")}/openclaw`;
 const grid = await compare([...everyCase()]);
 const disagreements = grid.filter(({ ours, theirs }) => ours !== theirs);
 

@@ -105,4 +105,8 @@ test("host and wrapper killed: nothing is left for a reap", async (t) => {
   child.kill();
   process.kill(lease.rootPid);
   await assertAllDie(tree);
+
+  const { controller, signals, states } = await openGateway(scene);
+  const { trees } = await controller.reapStartupOrphans();
+  assert.deepEqual([trees[0].outcome, signals(), await states()], ["gone", [], ["lost"]]);
 });

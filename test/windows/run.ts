@@ -1,6 +1,11 @@
 /** Runs the Windows suites: natively on Windows, and under Wine on Linux. */
 import { execa } from "execa";
+import { FULL_MATRIX } from "../support/systems.ts";
 import { runUnderWine } from "./wine.ts";
+
+/** Wine is slow, so there a short pass stands for the rest. */
+const SUITES =
+  FULL_MATRIX || process.platform === "win32" ? "*" : "{wrapper,controller,supervisor}";
 
 const given = process.argv.slice(2);
 const NODE_ARGUMENTS = [
@@ -9,7 +14,7 @@ const NODE_ARGUMENTS = [
   "--test-timeout=600000",
   "--test-reporter=spec",
   ...given,
-  ...(given.some((word) => word.endsWith(".suite.ts")) ? [] : ["test/windows/*.suite.ts"]),
+  ...(given.some((word) => word.endsWith(".suite.ts")) ? [] : [`test/windows/${SUITES}.suite.ts`]),
 ];
 
 if (process.platform === "win32") {

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { mkdirSync, writeFileSync } from "node:fs";
+import { globSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { buffer, text } from "node:stream/consumers";
 import { test } from "node:test";
@@ -134,4 +134,12 @@ test("two supervisors that start at once share one copy of the wrapper", async (
   const start = async () => (await supervise(scene)).spawn(AGENT);
   await Promise.all([start(), start()]);
   await assertAllLive([await scene.meet("adapter"), await scene.meet("adapter")]);
+
+  const leases = await (await supervise(scene)).supervisor.listLeases();
+  const copies = globSync("state/**/acpx-wrapper.exe", { cwd: scene.folder });
+  const paths = copies.map((copy) => join(scene.folder, copy));
+  assert.deepEqual(
+    [...paths, ...paths],
+    leases.map(({ wrapperPath }) => wrapperPath),
+  );
 });

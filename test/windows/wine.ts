@@ -1,16 +1,12 @@
-import { existsSync } from "node:fs";
 import { cp, mkdtemp, rm, symlink } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { execa } from "execa";
 import { unpackLocked } from "../../build/locked-package.ts";
-import { installMissing } from "../build/install.ts";
+import { installFromConda } from "../programs/conda.ts";
+import { FAKETIME, installFromDebian } from "../programs/debian.ts";
 
-/** Node 24 crashes on Wine 8, which is the one in Debian 12. */
-const NODE_VERSION = "22.22.2";
-const CACHE = resolve(".cache/windows");
 const ADDON_PACKAGE = "@koromix/koffi-win32-x64";
-const FAKETIME = "/usr/lib/x86_64-linux-gnu/faketime/libfaketime.so.1";
 const TIME_LIMIT_MS = 45 * 60_000;
 
 /**
@@ -42,12 +38,8 @@ const SCRIPT = `
 
 /** Builds the `.exe` with a Windows Node, and runs that Node with these arguments. True on success. */
 export async function runUnderWine(nodeArguments) {
-  await installMissing({
-    wine: "/usr/bin/wine",
-    wine64: "/usr/lib/wine/wine64",
-    libfaketime: FAKETIME,
-  });
-  const node = await installNode();
+  await installFromDebian("windows");
+  const node = await installFromConda("windows-node");
   const home = await mkdtemp(join(tmpdir(), "acpx-wine-"));
   const env = {
     PATH: "/usr/bin:/bin",
@@ -81,23 +73,6 @@ export async function runUnderWine(nodeArguments) {
   } finally {
     await rm(home, { recursive: true, force: true, maxRetries: 5 });
   }
-}
-
-async function installNode() {
-  const prefix = join(CACHE, `node-${NODE_VERSION}`);
-  const node = join(prefix, "node.exe");
-  if (existsSync(node)) return node;
-  const from = ["--platform", "win-64", "--override-channels", "--channel", "conda-forge"];
-  const into = ["--root-prefix", join(CACHE, "mamba"), "--prefix", prefix];
-  await execa`micromamba create --yes --no-deps ${from} ${into} nodejs=${NODE_VERSION}`.catch(
-    (cause) => {
-      const remedy = "Check that micromamba is on the PATH and can reach conda-forge.";
-      throw new Error(`Node ${NODE_VERSION} for Windows could not be installed. ${remedy}`, {
-        cause,
-      });
-    },
-  );
-  return node;
 }
 
 /** A copy of the package as it would be on Windows. It finds its other dependencies further up. */

@@ -1,6 +1,7 @@
-// Run by gateway.suite.ts, inside its namespaces: what an operator does, on one real Gateway.
+// Run by run.ts, in the sandbox: what an operator does, on one real Gateway.
 import assert from "node:assert/strict";
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, afterEach, before, describe, test } from "node:test";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
@@ -13,12 +14,10 @@ import { AS_USER } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
 import { isRunning } from "../support/witness.ts";
 import { PATIENCE_MS } from "./client.ts";
-import { createGateway } from "./gateway.ts";
+import { CONFIG, createGateway } from "./gateway.ts";
 
-const [folder, openClaw, tarball] = process.argv.slice(2);
-const home = join(folder, "operator");
+const home = join(tmpdir(), "operator");
 const [agentFolder, stateDir] = [join(home, "agent"), join(home, "not the default")];
-const CONFIG = "plugins.entries.acpx-lifecycle.config";
 /** The manual's own words. */
 const INSTALL_PATCH = /^echo '(.*?)' \|\s+openclaw config patch --stdin/ms.exec(
   readFileSync(inPackage("docs/plugin.md"), "utf8"),
@@ -26,7 +25,6 @@ const INSTALL_PATCH = /^echo '(.*?)' \|\s+openclaw config patch --stdin/ms.exec(
 
 // Like any ordinary user, this Gateway cannot signal another user's process.
 const gateway = createGateway({
-  openClaw,
   home,
   port: 19001,
   prefix: ["setpriv", "--bounding-set=-kill"],
@@ -48,10 +46,10 @@ async function wedge(key) {
   return { turn };
 }
 
-async function changeLimit(...args) {
+async function changeLimit(name, value) {
   const count = () => gateway.log.split("the limits are now").length;
   const before = count();
-  await gateway.cli("config", ...args);
+  gateway.set(`${CONFIG}.${name}`, value);
   await eventually("the limit applies", () => count() > before);
 }
 
@@ -60,7 +58,7 @@ describe("an operator of a real Gateway", () => {
     mkdirSync(agentFolder);
     writeFileSync(join(home, "install.json5"), INSTALL_PATCH);
     await gateway.cli("config", "patch", "--file", join(home, "install.json5"));
-    await gateway.cli("plugins", "install", tarball, "--force", "--accept-capabilities");
+    await gateway.install();
 
     const args = [
       fixture("agent.mjs"),
@@ -71,12 +69,8 @@ describe("an operator of a real Gateway", () => {
     ];
     const bridges = { pluginToolsMcpBridge: true, openClawToolsMcpBridge: true };
     const config = { stateDir, ...bridges, agents: { mock: { command: process.execPath, args } } };
-    const plugins = {
-      load: { paths: [fixture("tool-plugin")] },
-      entries: { "acpx-lifecycle": { config } },
-    };
-    writeFileSync(join(home, "settings.json"), JSON.stringify({ plugins }));
-    await gateway.cli("config", "patch", "--file", join(home, "settings.json"));
+    gateway.set("plugins.load.paths", [fixture("tool-plugin")]);
+    gateway.set(CONFIG, config);
     await gateway.start();
   });
   after(() => gateway.stop("SIGKILL"));
@@ -226,7 +220,7 @@ describe("an operator of a real Gateway", () => {
 
       const reloads = () => gateway.log.split("hot reload applied").length;
       const before = reloads();
-      await gateway.cli("config", "set", `${CONFIG}.timeoutSeconds`, "180");
+      gateway.set(`${CONFIG}.timeoutSeconds`, 180);
       await eventually("the plugin is reloaded", () => reloads() > before);
       await eventually("health has it again", async () => (await errors()).includes("reloaded"));
       process.kill(pid, "SIGKILL");
@@ -240,9 +234,9 @@ describe("an operator of a real Gateway", () => {
     const { turn } = await wedge(busy);
     const [{ adapterPid }] = await gateway.leasesOf(idle);
 
-    await changeLimit("set", `${CONFIG}.retentionMs`, "86400000");
+    await changeLimit("retentionMs", 86_400_000);
     assert.equal((await infoOf(idle)).pid, adapterPid);
-    await changeLimit("set", `${CONFIG}.idleTimeoutMs`, "1000");
+    await changeLimit("idleTimeoutMs", 1000);
     await eventually(
       "it is released",
       async () => (await gateway.leasesOf(idle))[0].ending?.cause === "idle",
@@ -251,7 +245,7 @@ describe("an operator of a real Gateway", () => {
     assert.match(await statusOf(idle), /not running: it was released for being idle/);
     assert.equal(await gateway.say(idle, "after"), "before;after;");
 
-    await changeLimit("unset", `${CONFIG}.idleTimeoutMs`);
+    await changeLimit("idleTimeoutMs", undefined);
     assert.match(gateway.log.split("the limits are now").at(-1), /^ \{"retentionMs":86400000\}/);
     const [lease, ...others] = await gateway.leasesOf(busy);
     assert.deepEqual([lease.state, others, await isRunning(lease.adapterPid)], ["open", [], true]);

@@ -1,0 +1,45 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { json } from "node:stream/consumers";
+
+/** An agent asks its model for a title too. Only a request with tools belongs to a turn. */
+const ASIDE = { text: "A title" };
+
+/**
+ * A model on loopback that answers from a script. An answer is `{ text }`, or `{ shell }` to have the
+ * agent run that command with its own tool. With none left the request is refused.
+ */
+export async function startModel({ protocol, shellCall }) {
+  const script = [];
+  const requests = [];
+
+  const server = createServer(async (request, response) => {
+    if (!protocol.path.test(request.url.split("?")[0])) return response.writeHead(404).end();
+    const body = await json(request).catch(() => undefined);
+    // The agent was killed while it was asking.
+    if (!body) return response.destroy();
+    const isTurn = body.tools?.length > 0;
+    if (isTurn) requests.push(body);
+    const answer = isTurn ? script.shift() : ASIDE;
+    if (!answer) return response.writeHead(400).end("The test has scripted no more answers.");
+
+    response.writeHead(200, { "content-type": "text/event-stream" });
+    const call = answer.shell && shellCall(answer.shell);
+    for (const event of protocol.stream({ ...answer, call }, body)) {
+      const name = event.type ? `event: ${event.type}\n` : "";
+      response.write(`${name}data: ${JSON.stringify(event)}\n\n`);
+    }
+    response.end();
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+
+  return {
+    url: `http://127.0.0.1:${server.address().port}`,
+    /** The body of each turn's request, oldest first. */
+    requests,
+    willAnswer: (...answers) => script.push(...answers),
+    /** All that the last request held of the conversation, as one text to search. */
+    lastConversation: () => JSON.stringify(protocol.conversationOf(requests.at(-1))),
+    close: () => server.close().closeAllConnections(),
+  };
+}

@@ -1,0 +1,8 @@
+/** Runs the real agents against a scripted model. Arguments go to `node --test`. */
+import { packOnce } from "../package/pack.ts";
+import { installFromNpm } from "../programs/npm.ts";
+import { installOpenClaw } from "../programs/openclaw.ts";
+import { testInSandbox } from "../support/sandbox.ts";
+
+await Promise.all([installFromNpm("agents"), installOpenClaw(), packOnce()]);
+await testInSandbox(["test/agents/*.suite.ts"], { concurrency: 2 });

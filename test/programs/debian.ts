@@ -1,0 +1,43 @@
+/** Real programs from Debian or Ubuntu, by suite, as `{ package: a file that it brings }`. */
+import { existsSync } from "node:fs";
+import { execa } from "execa";
+
+export const ARM_LIBRARIES = "/usr/aarch64-linux-gnu";
+export const CHROMIUM = "/usr/bin/chromium";
+export const FAKETIME = "/usr/lib/x86_64-linux-gnu/faketime/libfaketime.so.1";
+export const QEMU = "/usr/bin/qemu-aarch64-static";
+
+const PACKAGES = {
+  basics: {
+    bsdutils: "/usr/bin/script",
+    git: "/usr/bin/git",
+    mount: "/bin/mount",
+    "openssh-client": "/usr/bin/ssh-agent",
+    perl: "/usr/bin/prove",
+    procps: "/bin/ps",
+    tmux: "/usr/bin/tmux",
+    "util-linux": "/usr/bin/unshare",
+  },
+  workloads: { chromium: CHROMIUM, python3: "/usr/bin/python3" },
+  windows: { wine: "/usr/bin/wine", wine64: "/usr/lib/wine/wine64", libfaketime: FAKETIME },
+  cross: {
+    "qemu-user-static": QEMU,
+    "libc6-arm64-cross": `${ARM_LIBRARIES}/lib/libc.so.6`,
+    "libstdc++6-arm64-cross": `${ARM_LIBRARIES}/lib/libstdc++.so.6`,
+  },
+};
+
+export async function installFromDebian(...suites) {
+  const missing = suites
+    .flatMap((suite) => Object.entries(PACKAGES[suite]))
+    .flatMap(([name, file]) => (existsSync(file) ? [] : name));
+  if (missing.length === 0) return;
+  const sudo = process.getuid() === 0 ? [] : ["sudo"];
+  const apt = [...sudo, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"];
+  try {
+    await execa`${apt} update`;
+    await execa`${apt} install --yes --no-install-recommends ${missing}`;
+  } catch (cause) {
+    throw new Error(`apt-get failed. Install ${missing.join(", ")}, and try again.`, { cause });
+  }
+}

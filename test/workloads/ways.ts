@@ -1,0 +1,41 @@
+/**
+ * The ways to run a program. `start` gives its three streams and `exited`, which resolves to its exit
+ * code or signal once all that this way waits for is over. `front` goes before a typed command.
+ */
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { WRAPPER } from "../support/paths.ts";
+
+function inFront(name, front) {
+  const start = async (command, options) => {
+    const [program, ...args] = [...front, ...command];
+    const child = spawn(program, args, options);
+    const exited = once(child, "exit").then(([code, signal]) => signal ?? code);
+    const { stdin, stdout, stderr } = child;
+    return { stdin, stdout, stderr, exited, stop: () => (stdin.end(), exited) };
+  };
+  return { name, open: async () => ({ front, start }) };
+}
+
+export const PLAINLY = inFront("plainly", []);
+
+export const UNDER_WRAPPER = inFront("under the wrapper", [WRAPPER, "--no-handshake", "--"]);
+
+/** With the flags that the manual gives for an editor's settings. */
+export const UNDER_EDITORS_WRAPPER = inFront("under the wrapper", [
+  ...[WRAPPER, "--no-handshake", "--eof-grace-ms", "2000", "--"],
+]);
+
+export const UNDER_SUPERVISOR = {
+  name: "under the supervisor",
+  async open(scene) {
+    const supervisor = await scene.supervisor({ graceMs: undefined });
+    const start = async ([program, ...args], options) => {
+      const tree = await supervisor.spawn(program, args, options);
+      const exited = tree.ended.then(({ exitCode, signal }) => signal ?? exitCode);
+      const { stdin, stdout, stderr } = tree;
+      return { stdin, stdout, stderr, exited, stop: () => tree.stop().then(() => exited) };
+    };
+    return { start };
+  },
+};
