@@ -5,7 +5,10 @@ import { fixture } from "../support/paths.ts";
 import { shellLine } from "../support/shell.ts";
 import { isRunning, treeOf } from "../support/witness.ts";
 
-/** What an agent's tool leaves behind: a dev server in the background, and a stubborn daemon. */
+/**
+ * What an agent's tool leaves behind: a dev server in the background, and a stubborn daemon.
+ * Both leave the tool's session, which Codex and Gemini end themselves.
+ */
 export function createLeaks({ treeFolder }) {
   const path = (name) => join(treeFolder, name);
   const read = (name) => readFileSync(path(name), "utf8");
@@ -15,7 +18,7 @@ export function createLeaks({ treeFolder }) {
 
   return {
     command:
-      `${server} >/dev/null 2>&1 & ${daemon} orphan session orphan >/dev/null 2>&1; ` +
+      `setsid ${server} >/dev/null 2>&1 & ${daemon} orphan session orphan >/dev/null 2>&1; ` +
       `until ${isReady("port")} && ${isReady("daemon.log")}; do sleep 0.1; done; echo both "are up"`,
     /** What the tool printed, in words that its command does not have. */
     output: /both are up/,

@@ -95,7 +95,7 @@ describe("an agent with no login", { concurrency: true }, () => {
       const options = { agents: { mock: vendor.command }, startupTimeoutMs: SLOW_MS };
       const host = await scene.host(options, { env: { HOME: scene.folder } });
       await assert.rejects(host.call("ensureSession", session()), error);
-      const [{ state, ending }] = await host.call("listLeases");
+      const { state, ending } = (await host.call("listLeases")).at(-1);
       assert.deepEqual([state, ending.cause], ["closed", "failed-to-start"]);
       const { trees } = await host.call("reapStartupOrphans");
       assert.deepEqual(trees, []);
