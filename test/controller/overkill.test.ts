@@ -9,7 +9,7 @@ import { createScene } from "../support/scene.ts";
 import { runPrompt, say, session, statesOf } from "../support/sessions.ts";
 import { CHOSEN_BACK_ENDS, UNIX } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
-import { isRunning, signalIfRunning } from "../support/witness.ts";
+import { isRunning, signalIfRunning, treeOf } from "../support/witness.ts";
 
 const TMUX = {
   skip: UNIX.skip || (execaSync("tmux", ["-V"], { reject: false }).failed && "needs tmux"),
@@ -62,6 +62,8 @@ for (const { backEnd, env } of CHOSEN_BACK_ENDS) {
           (await execa("tmux", [...tmux, "display-message", "-p", "#{pid}"])).stdout,
         );
         scene.defer(() => signalIfRunning(server, "SIGTERM"));
+        // The server runs a helper of its own for a moment, to record the pane as a login.
+        await until("only the pane is left", async () => (await treeOf(server)).length === 2);
         const [lease] = await host.call("listLeases");
 
         const { trees } = await end({ scene, env, host, handle, lease });
@@ -71,11 +73,7 @@ for (const { backEnd, env } of CHOSEN_BACK_ENDS) {
           true,
           false,
         ]);
-        assert.deepEqual(
-          trees[0].spared.map(({ pid }) => pid),
-          [server, pane],
-          JSON.stringify([trees[0].spared, server, pane]),
-        );
+        assert.deepEqual(new Set(trees[0].spared.map(({ pid }) => pid)), new Set([server, pane]));
       });
     }
   });
