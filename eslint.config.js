@@ -4,15 +4,18 @@ import globals from "globals";
 import typescript from "typescript-eslint";
 import { noCycle } from "./build/no-cycle.mjs";
 
+const ENTRIES = ["operator/index", "controller/index", "controller/stored", "leases/internal"];
+
 /** What each folder may import from the others. Imports run one way only. */
 const MAY_IMPORT = {
   visibility: [],
   platform: [],
   wrapper: ["platform/"],
   leases: ["platform/", "wrapper/protocol", "wrapper/channel"],
-  controller: ["leases/", "platform/", "visibility/", "wrapper/protocol"],
-  cli: ["controller/", "leases/", "platform/errors", "platform/node-version"],
-  plugin: ["cli/commands", "controller/", "leases/", "platform/agent-line", "platform/errors"],
+  controller: ["leases/internal", "platform/", "visibility/index", "wrapper/protocol"],
+  operator: ["controller/stored", "leases/internal", "platform/"],
+  cli: [...ENTRIES, "platform/errors", "platform/node-version"],
+  plugin: [...ENTRIES, "cli/commands", "platform/agent-line", "platform/errors"],
 };
 
 const FOLDERS = [...Object.keys(MAY_IMPORT), "build", "test"].join("|");
@@ -22,7 +25,6 @@ const ACP = {
   regex: "^(acpx|@agentclientprotocol)(/|$)",
   message: "leases/ knows nothing of ACP.",
 };
-const LEGACY = { regex: "/legacy/", message: "Only controller/state.ts plugs in legacy/." };
 const PACKAGES = { regex: "^[^.]", message: "visibility/ has no I/O and no dependency." };
 
 function imports(folder, banned, files = `${folder}/**`) {
@@ -59,13 +61,13 @@ export default defineConfig(
   imports("platform", [ACPX]),
   imports("wrapper", [KOFFI, ACPX]),
   imports("leases", [KOFFI, ACP]),
-  imports("controller", [KOFFI, ACPX, LEGACY]),
-  imports("controller", [KOFFI, LEGACY], "controller/acpx/**"),
-  imports("controller", [KOFFI, ACPX], "controller/state.ts"),
+  imports("controller", [KOFFI, ACPX]),
+  imports("controller", [KOFFI], "controller/acpx/**"),
+  imports("operator", [KOFFI, ACPX]),
   imports("cli", [KOFFI, ACPX]),
   imports("plugin", [KOFFI, ACPX]),
   {
-    files: ["{wrapper,leases,controller,cli,plugin}/**"],
+    files: ["{wrapper,leases,controller,operator,cli,plugin}/**"],
     rules: {
       "no-restricted-properties": [
         "error",

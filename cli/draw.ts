@@ -1,6 +1,10 @@
-import type { AcpxProcessLease, ProcessStatus, ProcessSummary } from "../controller/index.ts";
-import { SHORT_ID_CHARS } from "../controller/lookup.ts";
-import { describeMemory } from "../leases/inspect.ts";
+import {
+  describeMemory,
+  type AcpxProcessLease,
+  type ProcessStatus,
+  type ProcessSummary,
+} from "../leases/internal.ts";
+import { SHORT_ID_CHARS } from "../operator/index.ts";
 import { escapeControls, paint } from "./print.ts";
 import { drawDuration } from "./time.ts";
 
@@ -30,7 +34,7 @@ export function drawLease({
   leaseId,
   role,
 }: Partial<Pick<AcpxProcessLease, "leaseId" | "role">>): string {
-  if (leaseId === undefined) return "from an older release";
+  if (leaseId === undefined) return "no lease";
   return `lease ${escapeControls(leaseId.slice(0, SHORT_ID_CHARS))}${role ? ROLES[role] : ""}`;
 }
 

@@ -1,7 +1,11 @@
-import { readHistory, type HistoryEntry } from "../controller/history.ts";
-import { describeMemory } from "../leases/inspect.ts";
-import { describeEnding, describeStatus, isFailure } from "../leases/store/ending.ts";
-import { endOf } from "../leases/store/lease.ts";
+import {
+  describeEnding,
+  describeMemory,
+  describeStatus,
+  endOf,
+  isFailure,
+} from "../leases/internal.ts";
+import { readHistory, type HistoryEntry } from "../operator/index.ts";
 import { drawKey, drawLease } from "./draw.ts";
 import { EXIT } from "./exit.ts";
 import { escapeControls, paint, print, printJson } from "./print.ts";
@@ -52,7 +56,7 @@ function drawEntry(entry: HistoryEntry): string[] {
 }
 
 function drawEnding({ ending }: HistoryEntry): string {
-  if (!ending) return "it ended under an older release, which kept no cause";
+  if (!ending) return "no cause was kept";
   const status = ending.cause === "exited" ? undefined : describeStatus(ending);
   const text = escapeControls(`${describeEnding(ending)}${status ? ` (${status})` : ""}`);
   return isFailure(ending) ? paint("red", text) : text;

@@ -1,5 +1,5 @@
 import { styleText } from "node:util";
-import type { LifecycleEvent } from "../controller/index.ts";
+import type { LifecycleEvent } from "../leases/internal.ts";
 
 /** Controls, and the characters that reorder or break a line. */
 const ACTIVE = /[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu;

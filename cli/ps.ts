@@ -1,7 +1,7 @@
 import { setTimeout } from "node:timers/promises";
-import type { AcpSessionRow, StateSnapshot, TreeStatus } from "../controller/index.ts";
-import { inspectState } from "../controller/operator.ts";
-import { describeMemory, sumUsage } from "../leases/inspect.ts";
+import type { AcpSessionRow } from "../controller/index.ts";
+import { describeMemory, sumUsage, type TreeStatus } from "../leases/internal.ts";
+import { inspectState, type StateSnapshot } from "../operator/index.ts";
 import { count, drawKey, drawLease, drawTree } from "./draw.ts";
 import { EXIT, UsageError } from "./exit.ts";
 import { escapeControls, paint, print, printJson, printScreen } from "./print.ts";

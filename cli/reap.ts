@@ -1,4 +1,4 @@
-import { reapState } from "../controller/operator.ts";
+import { reapState } from "../operator/index.ts";
 import { finishCleanup } from "./report.ts";
 import { findExistingState, type Caller, type CommonOptions } from "./state-dir.ts";
 

@@ -1,5 +1,5 @@
 /** What a clean-up did, or would do. */
-import type { CleanupReport, TreeReport } from "../controller/index.ts";
+import type { CleanupReport, TreeReport } from "../leases/internal.ts";
 import { drawKey, drawLease, drawProcess } from "./draw.ts";
 import { EXIT } from "./exit.ts";
 import { escapeControls, paint, print, printJson } from "./print.ts";

@@ -1,9 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { fileURLToPath } from "node:url";
-import { sendMessage } from "../controller/acpx/conversation.ts";
-import { createGuestController } from "../controller/controller.ts";
-import { inspectState, type AcpSessionRow } from "../controller/index.ts";
-import { assertOwnState } from "../controller/operator.ts";
+import { createGuestController, sendMessage, type AcpSessionRow } from "../controller/index.ts";
+import { assertOwnState, inspectState } from "../operator/index.ts";
 import { drawKey, drawLease, drawTree } from "./draw.ts";
 import { EXIT, UsageError } from "./exit.ts";
 import { escapeControls, print, printJson, warn, warnOfProblem } from "./print.ts";

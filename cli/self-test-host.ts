@@ -1,8 +1,7 @@
 /** A host for one of the doctor's self-tests: it grows a stubborn tree, and ends it in one way. */
 import { writeSync } from "node:fs";
-import { sendMessage } from "../controller/acpx/conversation.ts";
-import { createLifecycleController } from "../controller/index.ts";
-import { findChildren, killRoot } from "../controller/self-test.ts";
+import { createLifecycleController, sendMessage } from "../controller/index.ts";
+import { findChildren, killRoot } from "../operator/index.ts";
 import { EXAMPLE_AGENT } from "./run.ts";
 
 const [stateDir = "", ending] = process.argv.slice(2);

@@ -1,5 +1,5 @@
 import { userInfo } from "node:os";
-import { stopState } from "../controller/operator.ts";
+import { stopState } from "../operator/index.ts";
 import { finishCleanup } from "./report.ts";
 import { findExistingState, type Caller, type CommonOptions } from "./state-dir.ts";
 

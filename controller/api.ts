@@ -4,17 +4,22 @@ import type {
   Containment,
   OwnedProcessTree,
   ReapOptions,
-} from "../leases/index.ts";
+} from "../leases/internal.ts";
 import type { SessionRow } from "../visibility/index.ts";
 import type { AcpRuntimeHandle, AcpxOptions, ControlledRuntime } from "./acpx/types.ts";
 import type { AdjustableOptions, LifecycleOptions } from "./options.ts";
-import type { CloseSessionInput } from "./sessions/close.ts";
-import type { EnsureSessionInput } from "./sessions/open.ts";
-import type { HostSessions, Requester, SessionOperations } from "./sessions/operations.ts";
-import type { OwnedCloseReport } from "./sessions/owned.ts";
-import type { AcpSessionRow } from "./sessions/rows.ts";
+import type { HostSessions, Requester, SessionOperations } from "./owners/access.ts";
+import type { AcpSessionRow } from "./owners/rows.ts";
+import type { EnsureSessionInput } from "./session/conversation.ts";
+import type { OwnedCloseReport } from "./session/owned.ts";
 
 export type ControllerOptions = LifecycleOptions & AcpxOptions;
+
+export type CloseSessionInput = {
+  handle: AcpRuntimeHandle;
+  discardPersistentState?: boolean;
+  reason?: string;
+};
 
 export interface AcpxLifecycleController {
   /** Opens or reopens a session. A reopened one gets its process, and its lease, at its next turn. */

@@ -1,30 +1,29 @@
-import { LeaseHost } from "../leases/host.ts";
-import { parseInput, warnOfUnknownOptions } from "../leases/options.ts";
-import { containmentOf, prepareHost, warnOfUnmetLimits } from "../leases/prepare.ts";
-import { verifyOwnedTree } from "../leases/proof/owned-tree.ts";
-import { createStateDir } from "../leases/store/state-dir.ts";
-import { exposeRuntime } from "./acpx/expose.ts";
+import { z } from "zod";
+import {
+  containmentOf,
+  createStateDir,
+  LeaseHost,
+  parseInput,
+  prepareHost,
+  verifyOwnedTree,
+  warnOfUnknownOptions,
+  warnOfUnmetLimits,
+} from "../leases/internal.ts";
+import { Acpx } from "./acpx/acpx.ts";
 import { checkAcpxOptions } from "./acpx/options.ts";
-import { LeasedRuntime } from "./acpx/runtime.ts";
 import type { ControllerOptions, LifecycleController } from "./api.ts";
-import { Launches } from "./live/launches.ts";
 import {
   adjustableOptions,
   OPTION_NAMES,
   readSettings,
   type AdjustableOptions,
 } from "./options.ts";
-import { runDoctor } from "./sessions/open.ts";
-import { createOperations } from "./sessions/operations.ts";
-import { findRow, listRows } from "./sessions/rows.ts";
-import { Sessions } from "./sessions/sessions.ts";
-import {
-  addSessionStores,
-  findUnleased,
-  OWNERS_FOLDER,
-  shareSettings,
-  withHostSettings,
-} from "./state.ts";
+import { createOperations } from "./owners/access.ts";
+import { findRow, indexOneShots, listRows } from "./owners/rows.ts";
+import { closeSession, createRuntime } from "./runtime.ts";
+import { closeOwned } from "./session/owned.ts";
+import { Registry } from "./session/registry.ts";
+import { addSessionStores, OWNERS_FOLDER, shareSettings, withHostSettings } from "./state.ts";
 
 export function createLifecycleController(
   options: ControllerOptions,
@@ -47,13 +46,14 @@ async function create(options: ControllerOptions, isGuest: boolean): Promise<Lif
     settings,
   );
   warnOfUnknownOptions(options, OPTION_NAMES, state.emit);
-  const prepared = await prepareHost(state, settings, state.unleased?.inheritId);
+  const prepared = await prepareHost(state, settings);
   if (!isGuest) await shareSettings(state, settings);
 
   const host = new LeaseHost(prepared, [OWNERS_FOLDER]);
-  const launches = new Launches(host, settings);
-  const runtime = await LeasedRuntime.create(state, launches, options);
-  const sessions = new Sessions(state, launches, runtime);
+  const acpx = await Acpx.create({ state, host, settings }, options);
+  const registry = new Registry({ state, host, settings, acpx });
+  const runtime = createRuntime(state, acpx, registry);
+  await indexOneShots(state);
   const rows = { state, observer: host.observer };
 
   async function configure(changes: AdjustableOptions): Promise<void> {
@@ -62,7 +62,7 @@ async function create(options: ControllerOptions, isGuest: boolean): Promise<Lif
     Object.assign(settings, Object.fromEntries(changed));
     warnOfUnmetLimits(prepared.platform, changes, state.emit);
     host.applySettings();
-    launches.applySettings();
+    registry.applySettings();
     if (!isGuest) await shareSettings(state, settings);
   }
 
@@ -71,25 +71,22 @@ async function create(options: ControllerOptions, isGuest: boolean): Promise<Lif
       return host.observer.gatewayInstanceId;
     },
     containment: containmentOf(prepared),
-    runtime: exposeRuntime(runtime, {
-      ensureSession: (input) => sessions.ensure(input),
-      close: (input) => sessions.close(input).then(() => undefined),
-      prepareFreshSession: (input) => sessions.close(input, "reset").then(() => undefined),
-      doctor: () => runDoctor(launches, runtime),
-      shutdown: () => sessions.shutdown(),
-    }),
-    ensureSession: (input) => sessions.ensure(input),
-    cancelTurn: (handle) => runtime.turns.cancelTurn(handle),
-    closeSession: (input) => sessions.close(input),
-    closeOwnedBy: (sessionKey, input) => sessions.closeOwnedBy(sessionKey, input),
-    reapStartupOrphans: (input = {}) => host.reap(findUnleased(state, host.observer, input), input),
+    runtime,
+    ensureSession: (input) => registry.ensure(input),
+    cancelTurn: (handle) => runtime.cancel({ handle }),
+    closeSession: (input) => closeSession(registry, input),
+    async closeOwnedBy(sessionKey, { reason } = {}) {
+      const ownerKey = parseInput(z.string().trim().min(1), sessionKey, "session key");
+      return closeOwned(state, registry, ownerKey, reason);
+    },
+    reapStartupOrphans: (input) => host.reap(input),
     verifyOwnedTree: (lease) => verifyOwnedTree(host.observer, lease),
     listLeases: () => state.leases.all(),
     listSessions: () => listRows(rows),
     findSession: (sessionKey) => findRow(rows, sessionKey.trim()),
     sessionsFor: (requester, hostSessions) =>
-      createOperations(rows, runtime, requester, hostSessions),
+      createOperations({ ...rows, store: acpx.store, runtime }, requester, hostSessions),
     configure,
-    shutdown: () => sessions.shutdown(),
+    shutdown: () => registry.shutdown(),
   };
 }

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { delay, parseInput, supervisorOptions, text } from "../leases/options.ts";
+import { delay, parseInput, supervisorOptions, text } from "../leases/internal.ts";
 import { LONGEST_TIMER_MS } from "../platform/clock.ts";
 import { acpxOptions } from "./acpx/options.ts";
 
@@ -16,9 +16,9 @@ const lifecycleOptions = z.object({
   idleTimeoutMs: z.int().positive().optional(),
   /** A launch beyond this many agents first releases an idle one. Off by default. */
   maxLiveSessions: z.int().positive().max(MOST_LIVE_SESSIONS).optional(),
-  /** False turns off all that is done for releases without these leases. Temporary. */
+  /** False leaves the agent of a record without a lease running, whatever the proof. */
   legacy: z.boolean().default(true),
-  /** Where such a release kept its files. Default: the parent of a `stateDir` named `acpx`. */
+  /** Whose `acpx` folder has the official plugin's wrappers. Default: the parent of a `stateDir` named `acpx`. */
   gatewayStateDir: text.optional(),
 });
 

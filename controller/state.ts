@@ -1,13 +1,13 @@
 import { join, resolve } from "node:path";
-import type { Target } from "../leases/cleanup/cleanup.ts";
-import type { ReapOptions } from "../leases/cleanup/reap.ts";
-import type { Observer } from "../leases/proof/observer.ts";
-import { readHostSettings, saveHostSettings } from "../leases/store/host-settings.ts";
-import { openStateDir, type StateDir } from "../leases/store/state-dir.ts";
-import { Records } from "./acpx/records.ts";
-import { createLegacy, type Unleased } from "./legacy/index.ts";
+import {
+  openStateDir,
+  readHostSettings,
+  saveHostSettings,
+  type StateDir,
+} from "../leases/internal.ts";
 import { readSettings, sharedOptions, type LifecycleOptions, type Settings } from "./options.ts";
-import { OwnerStore } from "./sessions/owner-store.ts";
+import { OwnerStore } from "./owners/owner-store.ts";
+import { Records } from "./records/records.ts";
 
 export const OWNERS_FOLDER = "owners";
 
@@ -15,28 +15,12 @@ export const OWNERS_FOLDER = "owners";
 export type SessionState = StateDir & {
   owners: OwnerStore;
   records: Records;
-  /** What releases without these leases have left. */
-  unleased?: Unleased;
 };
 
 export function addSessionStores(state: StateDir, settings: Settings): SessionState {
   const owners = new OwnerStore(join(state.path, OWNERS_FOLDER), state.files);
   const records = new Records([state.path, ...settings.olderStateDirs], state.files);
-  return {
-    ...state,
-    owners,
-    records,
-    unleased: settings.legacy ? createLegacy({ ...state, owners, records }, settings) : undefined,
-  };
-}
-
-/** Writes nothing, unless it is for a reap that is no dry run. */
-export async function findUnleased(
-  state: SessionState,
-  observer: Observer,
-  reap: ReapOptions = { dryRun: true },
-): Promise<Target[]> {
-  return (await state.unleased?.findTrees(observer, { mayWrite: !reap.dryRun })) ?? [];
+  return { ...state, owners, records };
 }
 
 /** Leaves a host's settings for the commands that run beside it. */

@@ -9,7 +9,7 @@ export type ProcessSummary = { pid: number; parentPid: number; name: string };
 
 export type SparedProcess = ProcessSummary & { reason: string };
 
-/** What a tree belongs to. One that an older release left may have no lease or known session. */
+/** What a tree belongs to. One that plain ACPX started has no lease. */
 export type Subject = { leaseId?: string; sessionKey?: string };
 
 /** `gone`: nothing to stop. `hosted`: a live host's. `left`: unverified. Neither is signalled. */

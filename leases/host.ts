@@ -1,15 +1,17 @@
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import type { Platform } from "../platform/types.ts";
-import { combineReports, type CleanupReport, type Target } from "./cleanup/cleanup.ts";
+import { combineReports, type CleanupReport, type TreeReport } from "./cleanup/cleanup.ts";
 import { ExpiryTimer } from "./cleanup/expiry-timer.ts";
 import { reap, type ReapOptions } from "./cleanup/reap.ts";
 import { MemoryWatch } from "./memory.ts";
 import { readDryRun, type LeaseSettings } from "./options.ts";
 import type { Preparation } from "./prepare.ts";
-import { Observer } from "./proof/observer.ts";
+import { earliestBirth } from "./proof/evidence.ts";
+import { earliest, Observer } from "./proof/observer.ts";
+import { hostIsAlive } from "./proof/verify.ts";
 import { wrapCommand, wrapEnvironment, type TreeRequest } from "./start/request.ts";
-import { Tree, type TreeHost } from "./start/tree.ts";
+import { LeasedTree, type TreeHost } from "./start/leased-tree.ts";
 import { unwritable } from "./store/files.ts";
 import { claimInstanceId } from "./store/instance-id.ts";
 import { hashCommand, type AcpxProcessLease } from "./store/lease.ts";
@@ -25,12 +27,11 @@ export class LeaseHost implements TreeHost {
   readonly settings: LeaseSettings;
   readonly observer: Observer<Platform>;
   readonly memory: MemoryWatch;
-  readonly hasChannel: boolean;
   #isShutDown = false;
   readonly #id = randomUUID();
   /** Those whose lease is unfinished, by its id. */
-  readonly #trees = new Map<string, Tree>();
-  readonly #opening = new Set<Promise<Tree>>();
+  readonly #trees = new Map<string, LeasedTree>();
+  readonly #opening = new Set<Promise<LeasedTree>>();
   readonly #prepared: Preparation;
   readonly #expiry: ExpiryTimer;
   readonly #watchdog: Watchdog | undefined;
@@ -40,11 +41,10 @@ export class LeaseHost implements TreeHost {
     this.#prepared = prepared;
     this.state = state;
     this.settings = settings;
-    this.hasChannel = wrapper.hasChannel;
     this.observer = new Observer(platform, {
       gatewayInstanceId,
       wrapperRoot: state.wrapperRoot,
-      readLeases: async () => [...(await this.othersLeases()), ...this.#ownLeases],
+      readLeases: async () => [...(await this.#othersLeases()), ...this.#ownLeases],
     });
     this.memory = new MemoryWatch(this, this.#trees);
     const orders = { stateDir: state.path, controllerId: this.#id, graceMs: settings.graceMs };
@@ -61,37 +61,44 @@ export class LeaseHost implements TreeHost {
   }
 
   applySettings(): void {
-    if (!this.#isShutDown) this.#expiry.start(() => this.#retry());
+    if (!this.#isShutDown)
+      this.#expiry.start(() => Promise.allSettled([this.#retry(), this.#reapAbandoned()]));
     this.memory.refresh();
   }
 
   /** Stores a lease. Only then may its tree be started. */
-  async open(request: TreeRequest): Promise<Tree> {
+  async open(request: TreeRequest): Promise<LeasedTree> {
     if (this.#isShutDown) throw new Error("The host has shut down, and starts nothing more.");
     const opening = this.#open(request);
     this.#opening.add(opening);
     return opening.finally(() => this.#opening.delete(opening));
   }
 
-  /** The unfinished leases that this host did not open. */
-  async othersLeases(): Promise<AcpxProcessLease[]> {
-    const before = new Set(this.#trees.keys());
-    const leases = await this.state.leases.unfinished((leaseId) => before.has(leaseId));
-    // One of ours may have been stored meanwhile.
-    const isOurs = ({ controllerId, host }: AcpxProcessLease): boolean =>
-      controllerId === this.#id && isDeepStrictEqual(host, this.#prepared.identity.host);
-    return leases.filter((lease) => !isOurs(lease));
+  /** Stops what dead hosts left, and what this one could not. Expiry comes after, and delays no signal. */
+  async reap(options?: ReapOptions): Promise<CleanupReport> {
+    const dryRun = readDryRun(options);
+    const reports = await Promise.all([
+      reap(this, await this.#othersLeases(), { dryRun }),
+      dryRun ? [] : this.#retry(),
+    ]);
+    if (!dryRun) await this.#expiry.run();
+    return combineReports(reports.flat());
   }
 
-  /** Stops what dead hosts left, with any `others`. Expiry comes after, so it delays no signal. */
-  async reap(others: Target[] | Promise<Target[]>, options?: ReapOptions): Promise<CleanupReport> {
-    const dryRun = readDryRun(options);
-    const [orphans, { trees: retried }] = await Promise.all([
-      reap(this, await this.othersLeases(), others, { dryRun }),
-      dryRun ? { trees: [] } : this.#retry(),
-    ]);
-    if (!dryRun) await this.#expiry.runIfDue();
-    return combineReports([...orphans, ...retried]);
+  /** The same for the trees of one key, with no expiry. */
+  async reapKey(key: string): Promise<TreeReport[]> {
+    const leases = (await this.#othersLeases()).filter(({ sessionKey }) => sessionKey === key);
+    return (await Promise.all([reap(this, leases), this.#retry(key)])).flat();
+  }
+
+  /** The leases of a key that another live host answers for. */
+  async hostedElsewhere(key: string): Promise<AcpxProcessLease[]> {
+    const leases = (await this.#othersLeases()).filter(({ sessionKey }) => sessionKey === key);
+    if (leases.length === 0) return [];
+    const detailsSince = earliest(leases.map(earliestBirth));
+    const evidence = await this.observer.observe({ detailsSince });
+    if (evidence instanceof Error) throw evidence;
+    return leases.filter((lease) => hostIsAlive(lease, evidence));
   }
 
   async shutdown(): Promise<void> {
@@ -99,6 +106,7 @@ export class LeaseHost implements TreeHost {
     const stopAll = (): Promise<unknown> =>
       Promise.all([...this.#trees.values()].map((tree) => tree.stop(SHUTDOWN)));
     await Promise.all([stopAll(), Promise.allSettled(this.#opening).then(stopAll)]);
+    await Promise.all([...this.#trees.values()].map((tree) => tree.abandon()));
     await this.#expiry.stop();
   }
 
@@ -106,14 +114,14 @@ export class LeaseHost implements TreeHost {
     this.#watchdog?.post();
   }
 
-  async onFinished({ lease }: Tree): Promise<void> {
+  async onFinished({ lease }: LeasedTree): Promise<void> {
     this.#trees.delete(lease.leaseId);
     this.#expiry.countFinished();
     this.memory.refresh();
     if (this.#trees.size === 0) await this.#watchdog?.dismiss();
   }
 
-  async #open(request: TreeRequest): Promise<Tree> {
+  async #open(request: TreeRequest): Promise<LeasedTree> {
     const { state, settings } = this;
     const { wrapper, reaper, identity } = this.#prepared;
     const cannotWrite = (error: unknown): never => {
@@ -140,7 +148,7 @@ export class LeaseHost implements TreeHost {
       keep: settings.keep,
     };
     const env = wrapEnvironment(request, lease, settings);
-    const tree = new Tree(this, lease, request, {
+    const tree = new LeasedTree(this, lease, request, {
       command,
       env,
       cwd: request.cwd,
@@ -156,13 +164,31 @@ export class LeaseHost implements TreeHost {
   /** The state directory can be deleted under a live host, and another may then name it anew. */
   async #renewInstanceId(): Promise<void> {
     const { state, observer } = this;
-    const current = observer.gatewayInstanceId;
-    observer.gatewayInstanceId = await claimInstanceId(state, () => Promise.resolve(current));
+    observer.gatewayInstanceId = await claimInstanceId(state, observer.gatewayInstanceId);
+  }
+
+  /** The unfinished leases that this host did not open. */
+  async #othersLeases(): Promise<AcpxProcessLease[]> {
+    const before = new Set(this.#trees.keys());
+    const leases = await this.state.leases.unfinished((leaseId) => before.has(leaseId));
+    // One of ours may have been stored meanwhile.
+    const isOurs = ({ controllerId, host }: AcpxProcessLease): boolean =>
+      controllerId === this.#id && isDeepStrictEqual(host, this.#prepared.identity.host);
+    return leases.filter((lease) => !isOurs(lease));
+  }
+
+  async #reapAbandoned(): Promise<void> {
+    await reap(
+      this,
+      (await this.#othersLeases()).filter(({ abandonedAt }) => abandonedAt),
+    );
   }
 
   /** Tries again where a clean-up could not finish a lease. */
-  async #retry(): Promise<CleanupReport> {
-    const stuck = [...this.#trees.values()].filter(({ ending }) => ending);
-    return { trees: await Promise.all(stuck.map((tree) => tree.stop())) };
+  #retry(key?: string): Promise<TreeReport[]> {
+    const stuck = [...this.#trees.values()].filter(
+      ({ ending, lease }) => ending && (key ?? lease.sessionKey) === lease.sessionKey,
+    );
+    return Promise.all(stuck.map((tree) => tree.stop()));
   }
 }

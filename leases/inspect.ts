@@ -21,7 +21,6 @@ export type TreeUsage = { memoryBytes: number; cpuMs: number; processCount: numb
 /** Usage is there for a verified tree, and activity for an agent whose host is alive. */
 export type TreeStatus = Subject &
   Partial<TreeUsage & Activity> & {
-    /** Absent for a tree that an older release started. */
     lease?: AcpxProcessLease;
     /** `live` and `orphan` are verified trees, with and without a host. */
     status: "live" | "orphan" | "gone" | "unknown";

@@ -1,7 +1,7 @@
 import type { Meter, Platform } from "../platform/types.ts";
 import { describeMemory, inspect, sumUsage, type ProcessStatus } from "./inspect.ts";
 import type { Observer } from "./proof/observer.ts";
-import type { Tree } from "./start/tree.ts";
+import type { LeasedTree } from "./start/leased-tree.ts";
 import { intentOf } from "./store/ending.ts";
 import type { StateDir } from "./store/state-dir.ts";
 
@@ -21,12 +21,12 @@ type Scope = {
 export class MemoryWatch {
   #timer: NodeJS.Timeout | undefined;
   #isSampling = false;
-  readonly #boundsMeasuredAt = new WeakMap<Tree, number>();
+  readonly #boundsMeasuredAt = new WeakMap<LeasedTree, number>();
   readonly #meter: Meter | undefined;
   readonly #scope: Scope;
-  readonly #trees: ReadonlyMap<string, Tree>;
+  readonly #trees: ReadonlyMap<string, LeasedTree>;
 
-  constructor(scope: Scope, trees: ReadonlyMap<string, Tree>) {
+  constructor(scope: Scope, trees: ReadonlyMap<string, LeasedTree>) {
     this.#scope = scope;
     this.#trees = trees;
     this.#meter = scope.observer.system.createMeter?.();
@@ -43,7 +43,7 @@ export class MemoryWatch {
   }
 
   /** One tree with its parts, or all of them. A sample that fails is only one sample less. */
-  async sample(only?: Tree): Promise<void> {
+  async sample(only?: LeasedTree): Promise<void> {
     const running = [...this.#trees.values()].filter(({ wrapper }) => wrapper?.isRunning);
     const groups = Map.groupBy(running, ({ request, lease }) => request.partOf ?? lease.leaseId);
     const chosen = [...groups].filter(([leaseId]) => !only || leaseId === only.lease.leaseId);
@@ -63,7 +63,7 @@ export class MemoryWatch {
   }
 
   /** An exact measure is costly, so a cheap upper bound rules out most groups. */
-  async #findDue(groups: Tree[][]): Promise<Tree[][]> {
+  async #findDue(groups: LeasedTree[][]): Promise<LeasedTree[][]> {
     const { maxMemoryBytes = Infinity } = this.#scope.settings;
     const bounds = await this.#meter?.(
       groups.flat().map(({ lease }) => ({ pid: lease.rootPid, birth: lease.rootBirth ?? "" })),
@@ -79,7 +79,7 @@ export class MemoryWatch {
   }
 
   /** Neither a wrapper nor a kept daemon counts, since the command cannot shrink the one, nor a stop the other. */
-  async #measure(group: Tree[]): Promise<void> {
+  async #measure(group: LeasedTree[]): Promise<void> {
     const trees = await inspect(
       this.#scope,
       group.map(({ target }) => target),
@@ -95,8 +95,8 @@ export class MemoryWatch {
     const { maxMemoryBytes = Infinity, graceMs } = this.#scope.settings;
     if (memoryBytes <= maxMemoryBytes) return;
     const intent = intentOf("memory", explain(processes, memoryBytes, maxMemoryBytes));
-    const patience = { eofGraceMs: 0, graceMs: Math.min(graceMs, LONGEST_GRACE_MS) };
-    for (const tree of group) void tree.stop(intent, patience);
+    const periods = { eofGraceMs: 0, graceMs: Math.min(graceMs, LONGEST_GRACE_MS) };
+    for (const tree of group) void tree.stop(intent, periods);
   }
 }
 

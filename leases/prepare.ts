@@ -10,7 +10,7 @@ import {
   type InstalledWrapper,
 } from "./start/install.ts";
 import { unwritable } from "./store/files.ts";
-import { claimInstanceId, type InheritId } from "./store/instance-id.ts";
+import { claimInstanceId } from "./store/instance-id.ts";
 import type { AcpxProcessLease } from "./store/lease.ts";
 import type { StateDir } from "./store/state-dir.ts";
 
@@ -36,11 +36,7 @@ export type Containment = {
 };
 
 /** Makes a state directory ready for leases, and finds out who this host is. */
-export async function prepareHost(
-  state: StateDir,
-  settings: LeaseSettings,
-  inheritId?: InheritId,
-): Promise<Preparation> {
+export async function prepareHost(state: StateDir, settings: LeaseSettings): Promise<Preparation> {
   const platform = await loadPlatform();
   warnOfUnmetLimits(platform, settings, state.emit);
   const [self, realm] = await Promise.all([platform.find(process.pid), platform.realm()]);
@@ -52,7 +48,7 @@ export async function prepareHost(
     ...(hostThread && { hostThread }),
   };
 
-  const gatewayInstanceId = await claimInstanceId(state, inheritId).catch((error: unknown) => {
+  const gatewayInstanceId = await claimInstanceId(state).catch((error: unknown) => {
     throw unwritable(state.path, error);
   });
   const wrapper = await installWrapper(state.wrapperRoot, settings.wrapperPath);

@@ -71,7 +71,7 @@ export async function createSupervisor(options: SupervisorOptions): Promise<Supe
   return {
     containment: containmentOf(prepared),
     spawn: (command, args = [], options = {}) => spawnTree(host, command, args, options),
-    reap: (options) => host.reap([], options),
+    reap: (options) => host.reap(options),
     listLeases: () => state.leases.all(),
     verifyOwnedTree: (lease) => verifyOwnedTree(host.observer, lease),
     shutdown: () => host.shutdown(),

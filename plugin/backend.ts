@@ -1,13 +1,15 @@
-import type {
-  AcpRuntimeHandle,
-  ControlledRuntime,
-  LifecycleController,
+import {
+  eventsOf,
+  type AcpRuntimeHandle,
+  type ControlledRuntime,
+  type LifecycleController,
 } from "../controller/index.ts";
-import { findGaps } from "../controller/self-test.ts";
-import { openStateDir } from "../leases/store/state-dir.ts";
+import { openStateDir } from "../leases/internal.ts";
+import { findGaps } from "../operator/index.ts";
 import { ensureSession, type GatewayEnsureInput, type GatewayHandle } from "./ensure.ts";
 import type { FindGatewayRow } from "./host.ts";
 import { describeAgent } from "./status.ts";
+import { Notices } from "./turns.ts";
 
 /** ACPX's runtime, in the shape that OpenClaw's core calls. */
 export type Backend = Omit<ControlledRuntime, "ensureSession" | "prepareFreshSession"> & {
@@ -34,6 +36,9 @@ export function createBackend(
 ): Backend {
   const { runtime, containment } = controller;
   const { leases } = openStateDir(stateDir);
+  const notices = new Notices();
+  const startTurn: Backend["startTurn"] = (input) =>
+    notices.addTo(runtime.startTurn({ ...input, ...NO_TIMEOUT }), input.handle);
   return {
     ...runtime,
     async ensureSession(input) {
@@ -41,8 +46,11 @@ export function createBackend(
       await reaped;
       return ensureSession(controller, input, findRow);
     },
-    startTurn: (input) => runtime.startTurn({ ...input, ...NO_TIMEOUT }),
-    runTurn: (input) => runtime.runTurn({ ...input, ...NO_TIMEOUT }),
+    startTurn,
+    runTurn: (input) => eventsOf(() => startTurn(input)),
+    setMode: (input) => notices.watch(runtime.setMode(input), input.handle),
+    setModel: (input) => notices.watch(runtime.setModel(input), input.handle),
+    setConfigOption: (input) => notices.watch(runtime.setConfigOption(input), input.handle),
     prepareFreshSession: ({ sessionKey, persistedHandle }) =>
       runtime.prepareFreshSession({
         handle: persistedHandle ?? { sessionKey, backend: "acpx", runtimeSessionName: sessionKey },

@@ -1,14 +1,13 @@
 import { existsSync } from "node:fs";
 import { isAbsolute, resolve } from "node:path";
 import { z } from "zod";
-import { wordsOf } from "../controller/acpx/stored-command.ts";
 import type {
   AdjustableOptions,
   ControllerOptions,
   LifecycleOptions,
 } from "../controller/index.ts";
-import { adjustableOptions, readSettings } from "../controller/options.ts";
-import { parseInput } from "../leases/options.ts";
+import { adjustableOptions, readSettings, wordsOf } from "../controller/stored.ts";
+import { parseInput } from "../leases/internal.ts";
 import { splitOnWindows } from "../platform/agent-line.ts";
 import { BRIDGES, createBridges, type Bridge } from "./bridges.ts";
 import type { GatewayConfig, ServiceContext } from "./host.ts";

@@ -28,7 +28,13 @@ export async function ensureSession(
   findRow: FindGatewayRow,
 ): Promise<GatewayHandle> {
   const { sessionKey, agentId, agent, mode, cwd, model, modelExplicit, env } = input;
-  const request = { sessionKey, agent, mode, cwd, resumeSessionId: resumeIdOf(input) };
+  const request = {
+    sessionKey,
+    agent,
+    mode,
+    cwd,
+    resumeSessionId: await resumeIdOf(controller, input),
+  };
   const { spawnedBy, parentSessionKey } = findRow({ sessionKey, agentId }) ?? {};
 
   async function open(
@@ -52,9 +58,18 @@ export async function ensureSession(
   }
 }
 
-/** Core prefers the agent's own id for a session, which ACPX would take for another conversation. */
-function resumeIdOf({ resumeSessionId, persistedHandle }: GatewayEnsureInput): string | undefined {
-  const isAlias =
-    resumeSessionId !== undefined && resumeSessionId === persistedHandle?.agentSessionId;
-  return (isAlias ? persistedHandle.backendSessionId : undefined) ?? resumeSessionId;
+/**
+ * Core sends the id that it remembers, which asks for nothing while the conversation is stored here.
+ * It prefers the agent's own id, which ACPX would take for another conversation.
+ */
+async function resumeIdOf(
+  controller: LifecycleController,
+  { sessionKey, agent, resumeSessionId, persistedHandle }: GatewayEnsureInput,
+): Promise<string | undefined> {
+  const { agentSessionId, backendSessionId } = persistedHandle ?? {};
+  if (!resumeSessionId || ![agentSessionId, backendSessionId].includes(resumeSessionId)) {
+    return resumeSessionId;
+  }
+  const isStored = await controller.runtime.findSession({ sessionKey, agent });
+  return isStored ? undefined : (backendSessionId ?? resumeSessionId);
 }

@@ -1,4 +1,4 @@
-import { isFailure, type LifecycleEvent } from "../controller/index.ts";
+import { isFailure, type LifecycleEvent } from "../leases/internal.ts";
 import type { Logger, ServiceContext } from "./host.ts";
 import { ADMIN_ONLY, COMMAND } from "./names.ts";
 

@@ -1,4 +1,4 @@
-import type { CleanupReport, LifecycleEvent, TreeStatus } from "../controller/index.ts";
+import type { LifecycleEvent, TreeStatus } from "../leases/internal.ts";
 import type { ServiceHealth } from "./host.ts";
 import { COMMAND } from "./names.ts";
 
@@ -24,20 +24,6 @@ export class TreeHealth {
     if (event.type === "finished" && this.#uncleared.delete(idOf(event))) this.#publish();
   }
 
-  /** A reload keeps the pid, so a reap takes what the last controller could not clear for a live host's. */
-  async adoptLeftovers({ trees: reaped }: CleanupReport): Promise<void> {
-    const hosted = reaped.filter(({ outcome }) => outcome === "hosted").map(idOf);
-    if (hosted.length === 0) return;
-    for (const tree of await this.#inspect()) {
-      const isStuck =
-        tree.status === "live" &&
-        tree.lease?.state === "closing" &&
-        tree.lease.host?.pid === process.pid;
-      if (isStuck && hosted.includes(idOf(tree)))
-        this.#add(tree, "left from before the plugin was reloaded");
-    }
-  }
-
   stop(): void {
     this.#isStopped = true;
     clearTimeout(this.#timer);
@@ -46,7 +32,7 @@ export class TreeHealth {
   /** Clients that may see no session may see the health, so it names none. */
   #add(subject: Subject, reason: string): void {
     const name =
-      subject.leaseId === undefined ? "an older release's agent" : `lease ${subject.leaseId}`;
+      subject.leaseId === undefined ? "an agent without a lease" : `lease ${subject.leaseId}`;
     this.#uncleared.set(idOf(subject), `${name} (${reason})`);
     this.#publish();
   }

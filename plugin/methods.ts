@@ -1,10 +1,6 @@
 import { z } from "zod";
-import {
-  LookupError,
-  stopState,
-  type LifecycleController,
-  type LifecycleOptions,
-} from "../controller/index.ts";
+import type { LifecycleController, LifecycleOptions } from "../controller/index.ts";
+import { LookupError, stopState } from "../operator/index.ts";
 import { errorMessage } from "../platform/errors.ts";
 import type { MethodRequest, PluginApi } from "./host.ts";
 import { ADMIN_ONLY, PLUGIN_ID } from "./names.ts";

@@ -1,3 +1,4 @@
+import { setTimeout } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import {
   getAcpRuntimeBackend,
@@ -6,11 +7,11 @@ import {
 } from "openclaw/plugin-sdk/acp-runtime-backend";
 import {
   createLifecycleController,
-  inspectState,
   type AdjustableOptions,
-  type LifecycleEvent,
+  type LifecycleController,
 } from "../controller/index.ts";
-import { settlesWithin } from "../leases/timing.ts";
+import { openStateDir, settlesWithin, type LifecycleEvent } from "../leases/internal.ts";
+import { inspectState } from "../operator/index.ts";
 import { createBackend, type Backend } from "./backend.ts";
 import { readConfig, readLimits, STOP_LIMIT_MS } from "./config.ts";
 import { publishEvent } from "./events.ts";
@@ -24,6 +25,7 @@ const BACKEND_ID = "acpx";
 const CONFLICT =
   'acpx-lifecycle is standing by: the official acpx plugin is enabled, and only one can be the backend "acpx". ' +
   'Run "openclaw config set plugins.entries.acpx.enabled false", then restart the Gateway.';
+const RELOAD_ROUNDS = 30;
 const NOT_RUNNING = "acpx-lifecycle is starting or stopping. Try again in a moment.";
 
 type Running = Sessions & {
@@ -111,14 +113,12 @@ export class LifecycleService {
     };
     const controller = await createLifecycleController({ ...options, onEvent });
     // A reload gives `start` five seconds, so it is sessions that wait for the reap.
-    const reaped = controller
-      .reapStartupOrphans()
-      .then((report) => health.adoptLeftovers(report))
-      .catch((error: unknown) => {
-        logger.error(
-          `acpx-lifecycle: the start-up reap failed (${String(error)}). Run "${COMMAND} reap".`,
-        );
-      });
+    const logFailure = (error: unknown): void =>
+      logger.error(
+        `acpx-lifecycle: the start-up reap failed (${String(error)}). Run "${COMMAND} reap".`,
+      );
+    void reapAfterReload(controller, stateDir).catch(logFailure);
+    const reaped = controller.reapStartupOrphans().catch(logFailure);
     const backend = createBackend(controller, {
       stateDir,
       reaped,
@@ -129,6 +129,25 @@ export class LifecycleService {
     const [state, limits] = [{ stateDir, onEvent }, readLimits(options)];
     return { context, controller, state, backend, reaped, health, limits };
   }
+}
+
+/** A reload does not wait for a slow tree. What the last controller then gives up on is this one's. */
+async function reapAfterReload(controller: LifecycleController, stateDir: string): Promise<void> {
+  const { leases } = openStateDir(stateDir);
+  const findLeaving = async (): Promise<string[]> =>
+    (await leases.unfinished())
+      .filter(
+        ({ host, state, abandonedAt }) =>
+          host?.pid === process.pid && state === "closing" && !abandonedAt,
+      )
+      .map(({ leaseId }) => leaseId);
+  const leaving = await findLeaving();
+  if (leaving.length === 0) return;
+  for (let round = 0; round < RELOAD_ROUNDS; round++) {
+    await setTimeout(1000, undefined, { ref: false });
+    if (!(await findLeaving()).some((leaseId) => leaving.includes(leaseId))) break;
+  }
+  await controller.reapStartupOrphans();
 }
 
 function isRegistered(backend: Backend): boolean {

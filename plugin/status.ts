@@ -1,5 +1,5 @@
-import { describeEnding, type AcpSessionRow, type Ending } from "../controller/index.ts";
-import { describeMemory } from "../leases/inspect.ts";
+import type { AcpSessionRow } from "../controller/index.ts";
+import { describeEnding, describeMemory, type Ending } from "../leases/internal.ts";
 import { COMMAND } from "./names.ts";
 
 /** What `/acp status` says of a session's agent. `ending` is that of its latest lease. */

@@ -1,6 +1,6 @@
 /**
  * The private line between a wrapper and the host that started it. It is asked for through the
- * environment, which an older wrapper ignores, where it would refuse a flag.
+ * environment.
  */
 import type { ExitStatus } from "../platform/types.ts";
 
@@ -9,7 +9,7 @@ export const CHANNEL_FD = 3;
 
 /** The variable's value, as JSON. */
 export type ChannelRequest = {
-  /** Only this process's own child obeys, since an older wrapper passes the variable on. */
+  /** Only this process's own child obeys, since a script in between passes the variable on. */
   hostPid: number;
   /** The command's exit ends nothing: what it left runs on until the tree is stopped or empty. */
   linger?: boolean;

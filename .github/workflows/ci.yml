@@ -14,9 +14,6 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
-        with:
-          # One suite runs the first release.
-          fetch-depth: 0
       - uses: actions/setup-node@v4
         with:
           node-version: 24

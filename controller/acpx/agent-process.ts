@@ -1,7 +1,6 @@
 import { EventEmitter } from "node:events";
 import { Readable, type Writable } from "node:stream";
-import { drained, whenClosed } from "../../leases/start/relay.ts";
-import type { WrapperProcess } from "../../leases/start/wrapper-process.ts";
+import { drained, whenClosed, type WrapperProcess } from "../../leases/internal.ts";
 import { keepMessages, noteRequests, slowly } from "./messages.ts";
 
 /** What ACPX holds in place of a child process. It has no way to signal, and exits as the agent did. */

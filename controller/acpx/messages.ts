@@ -1,6 +1,7 @@
 /** ACPX prints every line that is not a message, raw, and reads as fast as an agent can write. */
 import { Writable } from "node:stream";
 import { setTimeout } from "node:timers/promises";
+import { z } from "zod";
 
 const NEWLINE = 0x0a;
 /** No banner is this long. */
@@ -9,6 +10,10 @@ const BEFORE_ANSWER = { bytes: 4 * 1024 * 1024, messages: 1000 };
 const LONGEST_CHECKED_LINE = 64 * 1024 * 1024;
 const NOISE_BYTES_PER_MS = 4096;
 const OBJECT_LINE = /(?<=^|\n)[^\S\n]*\{[^\n]*/g;
+const ERROR_WITH_DETAILS = z.object({
+  message: z.string(),
+  data: z.object({ details: z.string() }),
+});
 
 type Message = { line: string; id?: unknown; isAnswer: boolean };
 
@@ -83,12 +88,22 @@ function parse(line: string): Message | undefined {
   try {
     const message = JSON.parse(line.trim()) as Record<string, unknown>;
     const isAnswer = "id" in message && ("result" in message || "error" in message);
-    return isAnswer || typeof message.method === "string"
-      ? { line, isAnswer, id: message.id }
-      : undefined;
+    if (!isAnswer && typeof message.method !== "string") return undefined;
+    return {
+      line: "error" in message && addDetails(message.error) ? JSON.stringify(message) : line,
+      isAnswer,
+      id: message.id,
+    };
   } catch {
     return undefined;
   }
+}
+
+/** ACPX shows only an error's message, which for most failures is "Internal error". */
+function addDetails(error: unknown): boolean {
+  const { data } = ERROR_WITH_DETAILS.safeParse(error);
+  if (!data || data.message.includes(data.data.details)) return false;
+  return Reflect.set(error as object, "message", `${data.message}: ${data.data.details}`);
 }
 
 async function pauseFor(noiseBytes: number): Promise<void> {

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { callback, parseInput, text } from "../../leases/options.ts";
+import { callback, parseInput, text } from "../../leases/internal.ts";
 import type { AcpxOptions } from "./types.ts";
 
 const object = z.custom(

@@ -1,10 +1,7 @@
 import type { Readable } from "node:stream";
 import type { AcpProcessLaunch } from "acpx/runtime";
-import type { LeaseHost } from "../../leases/host.ts";
-import { whenClosed } from "../../leases/start/relay.ts";
-import { intentOf } from "../../leases/store/ending.ts";
-import { settlesWithin } from "../../leases/timing.ts";
-import type { Operation } from "../live/operation.ts";
+import { intentOf, settlesWithin, whenClosed, type LeaseHost } from "../../leases/internal.ts";
+import type { Operation } from "../session/operation.ts";
 import { exitFieldsOf } from "./agent-process.ts";
 import type { Client } from "./seam.ts";
 

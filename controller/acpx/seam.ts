@@ -43,7 +43,6 @@ export type ClientOptions = {
   agentProcessEnv?: NodeJS.ProcessEnv;
   sessionOptions?: { env?: NodeJS.ProcessEnv };
   processLifecycle?: AcpProcessLifecycle;
-  processLaunchScope?: { sessionKey?: string };
 };
 
 export type Client = {
@@ -83,6 +82,7 @@ export type Client = {
   setSessionMode(sessionId: string, modeId: string, ...rest: unknown[]): Promise<void>;
   prompt(...args: unknown[]): Promise<unknown>;
   handleSessionUpdate(notification: SessionNotification): Promise<void>;
+  hasReusableSession(sessionId: string): boolean;
   supportsLoadSession(): boolean;
   supportsResumeSession(): boolean;
   close(): Promise<void>;
@@ -96,30 +96,36 @@ const CLIENT_PARTS: (keyof Client)[] = [
   ...(["detachAgentHandles", "notifyProcessSpawnFailure", "notifyProcessExit"] as const),
   ...(["createSession", "loadSessionWithOptions", "resumeSession", "setSessionMode"] as const),
   ...(["supportsLoadSession", "supportsResumeSession", "prompt", "handleSessionUpdate"] as const),
-  ...(["initializeResult", "lastAgentExit"] as const),
+  ...(["initializeResult", "lastAgentExit", "hasReusableSession"] as const),
 ];
 const TERMINAL_PARTS: (keyof TerminalManager)[] = [
   ...(["cwd", "terminals", "createTerminal", "killProcess"] as const),
   ...(["isExecuteApproved", "emitOperation", "outputCeilingBytes"] as const),
 ];
 
-/** Hands over each client that the runtime makes, before it is used. Throws if this ACPX differs. */
+/** Throws if this ACPX differs. */
+export async function checkSeam(runtime: AcpxRuntime): Promise<void> {
+  const manager = requireParts<Manager>(await managerOf(runtime), ["createClient"]);
+  const sample = manager.createClient({
+    agentCommand: "none",
+    cwd: ".",
+    permissionMode: "deny-all",
+  });
+  requireParts(requireParts<Client>(sample, CLIENT_PARTS).terminalManager, TERMINAL_PARTS);
+}
+
+/** `supply` is asked for each client that the runtime needs, and given a way to make one. */
 export async function interceptClients(
   runtime: AcpxRuntime,
-  takeOver: (client: Client) => void,
+  supply: (create: () => Client) => Client,
 ): Promise<void> {
-  const manager = await requireParts<{ getManager(): Promise<object> }>(runtime, [
-    "getManager",
-  ]).getManager();
-  const original = requireParts<Manager>(manager, ["createClient"]).createClient.bind(manager);
-  const sample = original({ agentCommand: "none", cwd: ".", permissionMode: "deny-all" });
-  requireParts(requireParts<Client>(sample, CLIENT_PARTS).terminalManager, TERMINAL_PARTS);
+  const manager = await managerOf(runtime);
+  const create = manager.createClient.bind(manager);
+  manager.createClient = (options) => supply(() => create(options));
+}
 
-  (manager as Manager).createClient = (options) => {
-    const client = original(options);
-    takeOver(client);
-    return client;
-  };
+function managerOf(runtime: AcpxRuntime): Promise<Manager> {
+  return requireParts<{ getManager(): Promise<Manager> }>(runtime, ["getManager"]).getManager();
 }
 
 export function assertAuthority(authority: Authority | undefined): void {

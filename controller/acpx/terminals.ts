@@ -3,34 +3,32 @@ import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
 import { basename, resolve } from "node:path";
 import type { CreateTerminalRequest } from "@agentclientprotocol/sdk";
-import { drained, whenClosed } from "../../leases/start/relay.ts";
-import type { Tree } from "../../leases/start/tree.ts";
-import type { WrapperProcess } from "../../leases/start/wrapper-process.ts";
-import { intentOf } from "../../leases/store/ending.ts";
+import {
+  drained,
+  intentOf,
+  whenClosed,
+  type LeasedTree,
+  type WrapperProcess,
+} from "../../leases/internal.ts";
 import { mergeEnvironment } from "../../platform/environment.ts";
 import { errorMessage } from "../../platform/errors.ts";
 import { looksLikeScript, shellCommand } from "../../platform/shell.ts";
 import type { Command } from "../../platform/types.ts";
-import type { Launch } from "../live/launch.ts";
-import type { Launches } from "../live/launches.ts";
+import type { Agent } from "../session/agent.ts";
 import { exitFieldsOf } from "./agent-process.ts";
 import { assertAuthority, type Authority, type Terminal, type TerminalManager } from "./seam.ts";
 
 const DEFAULT_OUTPUT_BYTES = 64 * 1024;
 const RELEASED = intentOf("closed", "its agent had no more use for it");
 
-export function takeOverTerminals(
-  manager: TerminalManager,
-  launch: Launch,
-  launches: Launches,
-): void {
-  const trees = new WeakMap<Terminal, Tree>();
+export function takeOverTerminals(manager: TerminalManager, agent: Agent): void {
+  const trees = new WeakMap<Terminal, LeasedTree>();
 
   async function create(params: CreateTerminalRequest, authority?: Authority): Promise<string> {
     const cwd = params.cwd ?? manager.cwd;
     const added = (params.env ?? []).map(({ name, value }) => [name, value] as const);
     const env = mergeEnvironment(process.env, Object.fromEntries(added));
-    const tree = await launches.openTerminal(launch, { command: commandOf(params, cwd), cwd, env });
+    const tree = await agent.openTerminal({ command: commandOf(params, cwd), cwd, env });
     const wrapper = await tree.start();
     try {
       assertAuthority(authority);
@@ -41,7 +39,7 @@ export function takeOverTerminals(
 
     const wanted = Math.max(0, Math.round(params.outputByteLimit ?? DEFAULT_OUTPUT_BYTES));
     const terminal = watch(wrapper, tree, Math.min(wanted, manager.outputCeilingBytes ?? Infinity));
-    void terminal.exitPromise.then(() => launches.refresh(launch));
+    void terminal.exitPromise.then(() => agent.onTerminalExit());
     const terminalId = randomUUID();
     trees.set(terminal, tree);
     manager.terminals.set(terminalId, terminal);
@@ -83,7 +81,7 @@ function commandOf({ command, args }: CreateTerminalRequest, cwd: string): Comma
   return isScript ? shellCommand(command) : [command, ...(args ?? [])];
 }
 
-function watch(wrapper: WrapperProcess, tree: Tree, limit: number): Terminal {
+function watch(wrapper: WrapperProcess, tree: LeasedTree, limit: number): Terminal {
   const streams = [wrapper.stdout, wrapper.stderr];
   const outputClosed = Promise.all(streams.map(whenClosed));
   const exitPromise = Promise.race([wrapper.commandExited, tree.ended]).then(async () => {

@@ -4,11 +4,15 @@ export type {
   AcpRuntimeEnsureInput,
   AcpRuntimeEvent,
   AcpRuntimeHandle,
+  AcpRuntimeTurnInput,
   AcpRuntimeTurnResult,
+  AcpSessionRecord,
 } from "acpx/runtime";
 
 /** Every public method of ACPX's runtime. */
 export type ControlledRuntime = Pick<AcpxRuntime, keyof AcpxRuntime>;
+
+export type Turn = ReturnType<AcpxRuntime["startTurn"]>;
 
 /** ACPX's runtime options, which are passed on. The session store is the controller's. */
 export type AcpxOptions = Partial<Omit<AcpRuntimeOptions, "sessionStore">> & {

@@ -23,7 +23,7 @@ export type Target = {
   /** Stores that it is being stopped. */
   markClosing?(): Promise<void>;
   /** False if its processes have had their SIGTERM from someone else. */
-  claimAsking?(): boolean;
+  claimSigterm?(): boolean;
   /** Stores the outcome, and adds to the report what only a lease knows. */
   finish?(report: TreeReport): Promise<TreeReport>;
 };

@@ -16,8 +16,6 @@ const DRAFT = /\.json\.\d+$/;
 /** A build's folder, or a file on its way there. Anything else beside them is not ours to remove. */
 const BUILD = /^[\da-f]{16}(\.[\da-f-]{36})?$/;
 const NOTE = /^([\w-]+)\.(stop|asked|activity|stderr)(\.\d+)?$/;
-/** How many of a folder's files a reap looks at, when it has no cause to look at them all. */
-const SAMPLE_SIZE = 200;
 
 export type Leftovers = {
   /** This host's wrapper, which stays though no lease names it yet. */
@@ -31,7 +29,6 @@ export async function expireFinished(
   state: StateDir,
   { retentionMs, maxFinishedLeases }: Retention,
   leftovers: Leftovers,
-  mostNames = Infinity,
 ): Promise<void> {
   const leases = new Set(await state.leases.all());
   // A busy agent's terminals must not push the agents themselves out of the history.
@@ -51,24 +48,7 @@ export async function expireFinished(
       await pace();
     }
   }
-  await removeLeftovers(state, [...leases], leftovers, mostNames);
-}
-
-/** The same, unless a sample of a long history shows nothing to do. The timer finds what it misses. */
-export async function expireIfDue(
-  state: StateDir,
-  retention: Retention,
-  leftovers: Leftovers,
-): Promise<void> {
-  const ids = state.leases.finishedIds();
-  const isDue =
-    ids.length <= SAMPLE_SIZE ||
-    ids.length > retention.maxFinishedLeases ||
-    ids.slice(0, SAMPLE_SIZE).some((leaseId) => {
-      const lease = state.leases.findFinished(leaseId);
-      return lease && isOld(lease, retention.retentionMs);
-    });
-  if (isDue) await expireFinished(state, retention, leftovers, SAMPLE_SIZE);
+  await removeLeftovers(state, [...leases], leftovers);
 }
 
 export async function expireUnverifiable(
@@ -103,13 +83,12 @@ async function removeLeftovers(
   state: StateDir,
   leases: AcpxProcessLease[],
   { wrapperPath, folders }: Leftovers,
-  mostNames: number,
 ): Promise<void> {
   const builds = new Set([wrapperPath, ...leases.map((lease) => lease.wrapperPath)].map(dirname));
   const ids = new Set(leases.map(({ leaseId }) => leaseId));
   const isStray = (note: RegExpExecArray | null): boolean => !!note && !ids.has(note[1] ?? "");
-  const find = (folder: string, matches: (name: string) => boolean, most?: number): string[] =>
-    namesIn(folder, most)
+  const find = (folder: string, matches: (name: string) => boolean): string[] =>
+    namesIn(folder)
       .filter(matches)
       .map((name) => join(folder, name));
   const isDraft = (name: string): boolean => DRAFT.test(name);
@@ -118,7 +97,7 @@ async function removeLeftovers(
     ...find(state.notes.folder, (name) => isStray(NOTE.exec(name))),
     ...find(state.leases.folder, isDraft),
     ...find(state.leases.finishedFolder, isDraft),
-    ...folders.flatMap((name) => find(join(state.path, name), isDraft, mostNames)),
+    ...folders.flatMap((name) => find(join(state.path, name), isDraft)),
   ];
   for (const path of unused.filter(isAbandoned)) await rm(path, { recursive: true, force: true });
 }

@@ -1,6 +1,6 @@
 import { describeFailure } from "../store/files.ts";
 import type { StateDir } from "../store/state-dir.ts";
-import { expireFinished, expireIfDue, type Leftovers, type Retention } from "./expire.ts";
+import { expireFinished, type Leftovers, type Retention } from "./expire.ts";
 
 const SHORTEST_INTERVAL_MS = 1000;
 const LONGEST_INTERVAL_MS = 10 * 60_000;
@@ -36,19 +36,14 @@ export class ExpiryTimer {
     if (++this.#finishedSinceRound > this.#retention.maxFinishedLeases * OVERSHOOT) void this.run();
   }
 
-  run(expire = expireFinished): Promise<void> {
+  run(): Promise<void> {
     this.#finishedSinceRound = 0;
     this.#round = this.#round
-      .then(() => expire(this.#state, this.#retention, this.#leftovers))
+      .then(() => expireFinished(this.#state, this.#retention, this.#leftovers))
       .catch((error: unknown) => {
         this.#state.emit({ type: "problem", reason: `expiry failed: ${describeFailure(error)}` });
       });
     return this.#round;
-  }
-
-  /** For a reap, which must not take longer as the history grows. */
-  runIfDue(): Promise<void> {
-    return this.run(expireIfDue);
   }
 
   stop(): Promise<void> {

@@ -19,22 +19,19 @@ type ClearOptions = ReapOptions & {
 /** What it takes to clean up trees that this process did not start. */
 export type Scope = { state: StateDir; observer: Observer; settings: { graceMs: number } };
 
-/** Stops the trees of those leases whose host is dead, while any other targets are looked for. */
+/** Stops the trees of those leases whose host is dead. */
 export async function reap(
   scope: Scope & { settings: { retentionMs: number } },
   leases: AcpxProcessLease[],
-  others: Target[] | Promise<Target[]>,
-  options?: ClearOptions,
+  options?: ReapOptions,
 ): Promise<TreeReport[]> {
   const orphans = leases.map((lease) => new OrphanTarget(scope.state, lease));
-  const reports = await Promise.all(
-    [orphans, others].map(async (targets) => clear(scope, await targets, options)),
-  );
+  const reports = await clear(scope, orphans, options);
   const unverifiable = orphans.filter((orphan) => orphan.isUnverifiable).map(({ lease }) => lease);
   if (!options?.dryRun) {
     await expireUnverifiable(scope.state, unverifiable, scope.settings.retentionMs);
   }
-  return reports.flat();
+  return reports;
 }
 
 /** Stops whatever the targets verify. */
@@ -76,7 +73,7 @@ async function askWrappers(
   await markClosing(cleanups);
   const graceEnd = performance.now() + graceMs;
   for (const cleanup of cleanups) {
-    cleanup.target.claimAsking?.();
+    cleanup.target.claimSigterm?.();
     if (cleanup.root) await cleanup.signal("SIGTERM", cleanup.verdict.reason, [cleanup.root]);
   }
   const running = (): Cleanup[] => cleanups.filter(({ root }) => root);

@@ -42,7 +42,7 @@ export async function sweep(
     await markClosing(fresh);
     for (const cleanup of fresh) {
       asked.add(cleanup);
-      const isFirst = !wereAsked && (cleanup.target.claimAsking?.() ?? true);
+      const isFirst = !wereAsked && (cleanup.target.claimSigterm?.() ?? true);
       if (isFirst) await cleanup.signal("SIGTERM", cleanup.verdict.reason);
       await pace();
     }

@@ -14,7 +14,7 @@ const MOST_SPARED = 20;
 export class LeaseTarget implements Target {
   lease: AcpxProcessLease;
   protected readonly state: StateDir;
-  #isAsking = false;
+  #hasClaimedSigterm = false;
 
   constructor(state: StateDir, lease: AcpxProcessLease) {
     this.state = state;
@@ -37,16 +37,16 @@ export class LeaseTarget implements Target {
     if (this.lease.state === "open") await this.#record(advance(this.lease, "alive"));
   }
 
-  claimAsking(): boolean {
-    return (this.#isAsking ||= this.state.notes.claimAsking(this.lease.leaseId));
+  claimSigterm(): boolean {
+    return (this.#hasClaimedSigterm ||= this.state.notes.claimSigterm(this.lease.leaseId));
   }
 
   async finish(report: TreeReport): Promise<TreeReport> {
     const { notes } = this.state;
     const { leaseId } = this.lease;
     if (!isCleared(report)) {
-      if (this.#isAsking) notes.remove(leaseId, "asked");
-      this.#isAsking = false;
+      if (this.#hasClaimedSigterm) notes.remove(leaseId, "asked");
+      this.#hasClaimedSigterm = false;
       return report;
     }
     const ending = report.ending ?? notes.read(leaseId, "stop") ?? { cause: "host-died" };

@@ -51,6 +51,7 @@ export function verifyLease(
 /** A lease whose host is alive is that host's to clean up. */
 export function hostIsAlive(stored: AcpxProcessLease, evidence: Evidence): boolean {
   const lease = asSeenHere(stored, evidence);
+  if (lease.abandonedAt !== undefined) return false;
   if (!lease.host || placeOf(lease, evidence.realm) !== "here") return false;
   if (evidence.table.find(lease.host)) return !evidence.endedThreads.has(lease.leaseId);
   // `/proc` can hide a host, but the root of a dead one would have had a new parent by now.

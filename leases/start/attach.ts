@@ -1,19 +1,20 @@
 import type { ProcessSystem } from "../../platform/types.ts";
 import type { HostedTarget } from "../cleanup/targets.ts";
 import { settlesWithin } from "../timing.ts";
-import { explainExit, StartError } from "./failure.ts";
+import { explainExit, OUTDATED, StartError } from "./failure.ts";
 import { checkHandshake, takeHandshake } from "./handshake.ts";
 import { drained } from "./relay.ts";
 import type { TreeRequest } from "./request.ts";
 import type { WrapperProcess } from "./wrapper-process.ts";
 
 const LONGEST_WAIT_MS = 30_000;
+/** A wrapper reports on its channel just before its handshake. */
+const CHANNEL_LAG_MS = 1000;
 
 type Adapter = { adapterPid?: number; processGroupId?: number };
 type Attachment = {
   wrapper: WrapperProcess;
   request: TreeRequest;
-  hasChannel: boolean;
   /** The tree is being stopped, so there is no more to wait for. */
   interrupted: Promise<unknown>;
 };
@@ -37,9 +38,8 @@ export async function attach(
 async function findAdapter(
   { lease }: HostedTarget,
   system: ProcessSystem,
-  { wrapper, request, hasChannel, interrupted }: Attachment,
+  { wrapper, request, interrupted }: Attachment,
 ): Promise<Adapter> {
-  if (!request.isService && !hasChannel) return {};
   const timeoutMs = Math.min(LONGEST_WAIT_MS, request.timeoutMs ?? Infinity);
   const handshake = request.isService ? takeHandshake(wrapper.stdout) : undefined;
   // A command that exits at once leaves the handshake behind, still to be read.
@@ -50,7 +50,12 @@ async function findAdapter(
   }
 
   const line = await answer;
-  if (typeof line === "string") return checkHandshake(line, lease, system);
+  if (typeof line === "string") {
+    const adapter = await checkHandshake(line, lease, system);
+    await settlesWithin(wrapper.commandStarted, CHANNEL_LAG_MS);
+    if (wrapper.reports.started) return adapter;
+    throw new StartError(`the wrapper ${OUTDATED}`);
+  }
   if (wrapper.reports.started && !request.isService) return wrapper.reports.started;
   // Its output can end a moment before it does.
   await settlesWithin(Promise.race([wrapper.exited, interrupted]), timeoutMs);

@@ -7,8 +7,9 @@ import type { WrapperProcess } from "./wrapper-process.ts";
 
 export type Attempt = { command: Command; cwd?: string };
 
-/** How a wrapper with no channel says that it could not start the command. */
-const CODES_BY_EXIT: Record<number, string | undefined> = { 126: "EACCES", 127: "ENOENT" };
+export const OUTDATED =
+  "is too old: it does not report to its host. Leave wrapperPath out, or name this version's " +
+  'wrapper, whose path "acpx-wrapper --print-path" prints.';
 
 const REMEDIES: Record<string, string | undefined> = {
   E2BIG: "Give it fewer arguments or variables.",
@@ -38,8 +39,7 @@ export function explainExit(wrapper: WrapperProcess, attempt: Attempt): StartErr
   const { failed } = wrapper.reports;
   const status = wrapper.ownStatus;
   if (failed?.problem !== undefined) return new StartError(`its wrapper failed: ${failed.problem}`);
-  const code = failed?.code ?? CODES_BY_EXIT[status.exitCode ?? 0];
-  if (code !== undefined) return explainErrno(code, attempt);
+  if (failed?.code !== undefined) return explainErrno(failed.code, attempt);
   return new StartError(`the wrapper gave no handshake: ${describeStatus(status) ?? "it is gone"}`);
 }
 
@@ -59,6 +59,6 @@ function describe(code: string, { command, cwd }: Attempt): string {
     : `"${program}" was not found (${code}). Install it, or give its full path.`;
 }
 
-function isFolder(path: string): boolean {
+export function isFolder(path: string): boolean {
   return existsSync(path) && statSync(path).isDirectory();
 }

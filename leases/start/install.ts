@@ -12,11 +12,14 @@ import type { Command } from "../../platform/types.ts";
 import { CHANNEL_VARIABLE } from "../../wrapper/channel.ts";
 import { WRAPPER_NAME } from "../../wrapper/protocol.ts";
 import { makePrivateFolder, removeFile, unwritable } from "../store/files.ts";
+import { OUTDATED } from "./failure.ts";
 
 const PACKAGE = dirname(createRequire(import.meta.url).resolve("acpx-lifecycle/package.json"));
 const BINARY = findBinary(PACKAGE);
 const REAPER = join(PACKAGE, "dist", "leases", "reaper.cjs");
 const TRIAL_TIMEOUT_MS = 30_000;
+/** Every version of the wrapper has these in it, unlike a script of the user's in front of one. */
+const OWN_TEXTS = ["_acpx/wrapper_ready", "--no-handshake"];
 
 /** The binary for this platform. There may be none at this path. */
 export const wrapperBinaryPath: string = BINARY?.path ?? join(PACKAGE, "dist", "bin", BINARY_FILE);
@@ -32,8 +35,6 @@ export type Installed = {
 export type InstalledWrapper = Installed & {
   /** What comes before the wrapper's arguments. */
   command: Command;
-  /** False for the first release's wrapper, and for a script of the user's in front of any. */
-  hasChannel: boolean;
   /** Set when the wrapper runs on the host's Node. */
   whyNoBinary?: string;
 };
@@ -46,7 +47,7 @@ export async function installWrapper(root: string, custom?: string): Promise<Ins
     addon?: string,
   ): Promise<InstalledWrapper> => {
     const installed = await install(root, join(root, hash.slice(0, 16)), source, addon);
-    return { ...installed, command: [installed.path], hasChannel: true };
+    return { ...installed, command: [installed.path] };
   };
   const addonBeside = (path: string): string => join(dirname(path), ADDON_FILE);
 
@@ -55,8 +56,10 @@ export async function installWrapper(root: string, custom?: string): Promise<Ins
       throw new Error(`wrapperPath "${custom}" does not exist. Correct it, or leave it out.`);
     }
     const bytes = readFileSync(custom);
-    const wrapper = await installAs(custom, hashOf(bytes), addonBeside(custom));
-    return { ...wrapper, hasChannel: bytes.includes(CHANNEL_VARIABLE) };
+    const isOutdated =
+      OWN_TEXTS.every((text) => bytes.includes(text)) && !bytes.includes(CHANNEL_VARIABLE);
+    if (isOutdated) throw new Error(`wrapperPath "${custom}" ${OUTDATED}`);
+    return installAs(custom, hashOf(bytes), addonBeside(custom));
   }
 
   let whyNoBinary = "the package carries no binary for this platform";

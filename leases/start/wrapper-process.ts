@@ -43,7 +43,6 @@ export class WrapperProcess {
   readonly stdin: Writable | null;
   readonly stdout: Relay;
   readonly stderr: Relay;
-  /** Empty for a wrapper that has no channel, as the first release's has not. */
   readonly reports: Reports = {};
   /** The wrapper has exited, and all that it reported has been read. */
   readonly exited: Promise<void>;
@@ -90,11 +89,10 @@ export class WrapperProcess {
     return this.#stderrTail.toString();
   }
 
-  /** The command's, where known. A wrapper with no channel tells it by exiting in the same way. */
+  /** The command's, where known. */
   get status(): Status {
-    const { started, exited, failed } = this.reports;
-    if (exited) return nameStatus(exited.status);
-    return (started ?? failed) ? {} : this.ownStatus;
+    const { exited } = this.reports;
+    return exited ? nameStatus(exited.status) : {};
   }
 
   get ownStatus(): Status {
@@ -122,7 +120,7 @@ export class WrapperProcess {
       const report = JSON.parse(line) as WrapperReport;
       Object.assign(this.reports, { [report.type]: { ...report, at: performance.now() } });
     } catch {
-      // Behind a wrapper that knows of no channel, a command may take the descriptor for its own.
+      // A script of the user's in front of the wrapper may write here too.
     }
   }
 }

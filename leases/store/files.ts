@@ -1,4 +1,4 @@
-import { opendirSync, readdirSync, readFileSync, statSync, unlinkSync } from "node:fs";
+import { readdirSync, readFileSync, statSync, unlinkSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
@@ -119,24 +119,13 @@ export async function makePrivateFolder(path: string): Promise<void> {
   });
 }
 
-/** The names in a folder that may not exist yet, or only so many of them. */
-export function namesIn(folder: string, most = Infinity): string[] {
+/** The names in a folder that may not exist yet. */
+export function namesIn(folder: string): string[] {
   try {
-    return most === Infinity ? readdirSync(folder) : readFirstNames(folder, most);
+    return readdirSync(folder);
   } catch (error) {
     if (isAbsent(error)) return [];
     throw error;
-  }
-}
-
-function readFirstNames(folder: string, most: number): string[] {
-  const names: string[] = [];
-  const entries = opendirSync(folder);
-  try {
-    for (let entry; names.length < most && (entry = entries.readSync());) names.push(entry.name);
-    return names;
-  } finally {
-    entries.closeSync();
   }
 }
 

@@ -8,26 +8,25 @@ import { removeFile, UNREADABLE, versioned } from "./files.ts";
 import type { StateDir } from "./state-dir.ts";
 
 /** It has to fit in every lease, and in an environment variable. */
-export const instanceIdSchema = z.string().regex(/^[!-~]{1,200}$/, "is not an instance id");
+const instanceIdSchema = z.string().regex(/^[!-~]{1,200}$/, "is not an instance id");
 
 const FORMAT = versioned(z.object({ gatewayInstanceId: instanceIdSchema }));
 const MAX_FILES = 10;
 
-/** Looks for an id that this installation has had, in another release or before its file was lost. */
-export type InheritId = () => Promise<string | undefined>;
-
 /** The id that this installation has, or would be given. Writes nothing. */
-export async function peekInstanceId(state: StateDir, inherit?: InheritId): Promise<string> {
-  return locate(state).id ?? (await idInLeases(state)) ?? (await inherit?.()) ?? randomUUID();
+export async function peekInstanceId(state: StateDir): Promise<string> {
+  return locate(state).id ?? (await idInLeases(state)) ?? randomUUID();
 }
 
 /** The first process to link its file into place wins, and every other one reads that file. */
-export async function claimInstanceId(state: StateDir, inherit?: InheritId): Promise<string> {
+export async function claimInstanceId(state: StateDir, wanted?: string): Promise<string> {
   const { path, id } = locate(state);
   if (id !== undefined) return id;
 
   const draft = `${path}.${randomUUID()}`;
-  await state.files.write(draft, { gatewayInstanceId: await peekInstanceId(state, inherit) });
+  await state.files.write(draft, {
+    gatewayInstanceId: (await idInLeases(state)) ?? wanted ?? randomUUID(),
+  });
   try {
     await retryWhileBusy(() => link(draft, path));
   } catch (error) {

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { basename, join } from "node:path";
-import { namesIn, removeFile, UNREADABLE, versioned, type StateFiles } from "./files.ts";
+import { removeFile, UNREADABLE, versioned, type StateFiles } from "./files.ts";
 import { isFinished, leaseSchema, type AcpxProcessLease } from "./lease.ts";
 
 const FORMAT = versioned<AcpxProcessLease>(leaseSchema.required({ realm: true, host: true }));
@@ -38,22 +38,12 @@ export class LeaseStore {
 
   find(leaseId: string): AcpxProcessLease | undefined {
     const unfinished = this.#readOne(this.#pathsOf(leaseId)[0]);
-    return this.findFinished(leaseId) ?? unfinished;
-  }
-
-  findFinished(leaseId: string): AcpxProcessLease | undefined {
-    return this.#readOne(this.#pathsOf(leaseId)[1]);
+    return this.#readOne(this.#pathsOf(leaseId)[1]) ?? unfinished;
   }
 
   /** The files of the leases to `skip` are not even read. */
   async unfinished(skip?: (leaseId: string) => boolean): Promise<AcpxProcessLease[]> {
     return (await this.#read(this.folder, skip)).filter((lease) => !isFinished(lease));
-  }
-
-  /** From the files' names alone. */
-  finishedIds(): string[] {
-    const names = namesIn(this.finishedFolder).filter((name) => name.endsWith(".json"));
-    return names.map((name) => name.slice(0, -".json".length));
   }
 
   /** Oldest first. A lease that finishes meanwhile is read twice, and never missed. */

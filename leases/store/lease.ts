@@ -25,6 +25,8 @@ export type AcpxProcessLease = {
   hostThread?: ProcessIdentity;
   /** The controller or supervisor that opened it. A process can have several. */
   controllerId?: string;
+  /** When that one shut down, if it could not finish the lease. Any other may then reap it. */
+  abandonedAt?: number;
   /** Absent for an agent, and for a supervisor's command. */
   role?: "terminal" | "probe";
   rootBirth?: string;
@@ -32,7 +34,7 @@ export type AcpxProcessLease = {
   /** Executables to spare, on top of the default ones. */
   keep?: string[];
   endedAt?: number;
-  /** Absent until the lease is finished, and on those that the first release finished. */
+  /** Absent until the lease is finished, and on some old ones. */
   ending?: Ending;
   /** The first few processes that were left running on purpose. */
   spared?: { pid: number; name: string }[];
@@ -57,6 +59,7 @@ export const leaseSchema = z.object({
   host: identity.optional(),
   hostThread: identity.optional(),
   controllerId: z.string().optional(),
+  abandonedAt: z.number().optional(),
   role: z.enum(["terminal", "probe"]).optional(),
   rootBirth: birth.optional(),
   adapterPid: signallablePid.optional(),

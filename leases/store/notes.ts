@@ -10,7 +10,7 @@ import { serialize, UNREADABLE, versioned, type Format, type StateFiles } from "
 export type Activity = { busy: boolean; busySince?: number; idleSince?: number };
 
 type Contents = {
-  /** An operator's request. It stays with the lease, for a host that is slow to notice. */
+  /** Why it is to end, for whoever finishes the lease: an operator's request, or its last host's. */
   stop: Intent;
   activity: Activity;
   /** The last of what the command wrote there before an unexpected ending. */
@@ -59,7 +59,7 @@ export class Notes {
   }
 
   /** True for only one of the processes that clean up a tree at once: the one to send SIGTERM. */
-  claimAsking(leaseId: string): boolean {
+  claimSigterm(leaseId: string): boolean {
     const path = this.#pathOf(leaseId, "asked");
     const error = this.#attempt(() =>
       writeFileSync(path, serialize({}), { mode: 0o600, flag: "wx" }),

@@ -39,5 +39,5 @@ export async function createStateDir(stateDir: string, onEvent?: Emit): Promise<
 }
 
 export function canonical(path: string): string {
-  return existsSync(path) ? realpathSync(path) : resolve(path);
+  return existsSync(path) ? realpathSync.native(path) : resolve(path);
 }

@@ -11,7 +11,7 @@ import { openStateDir } from "../store/state-dir.ts";
 import { ORDERS_VARIABLE, type Orders } from "./orders.ts";
 
 /** For a wrapper on a busy machine. A hung one's tree still ends within two seconds of its grace. */
-const PATIENCE_MS = 1500;
+const WRAPPER_MARGIN_MS = 1500;
 
 async function reapController({ stateDir, controllerId, graceMs }: Orders): Promise<void> {
   const state = openStateDir(stateDir);
@@ -23,7 +23,7 @@ async function reapController({ stateDir, controllerId, graceMs }: Orders): Prom
   await Promise.all(
     leases.map(async (lease) => {
       const graceEnd = performance.now() + graceMs;
-      const wasAtWork = await leaveToWrapper(system, lease, graceMs + PATIENCE_MS);
+      const wasAtWork = await leaveToWrapper(system, lease, graceMs + WRAPPER_MARGIN_MS);
       // Such a wrapper has sent the one SIGTERM, though it may have been killed since.
       const finishOff = (_: unknown, cleanups: Cleanup[]): Promise<void> =>
         sweep(observer, cleanups, graceEnd - performance.now(), true);

@@ -1,5 +1,6 @@
 // Run by run.ts, in the sandbox.
 import assert from "node:assert/strict";
+import { readdirSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, afterEach, before, describe, test } from "node:test";
@@ -11,25 +12,55 @@ import { until } from "../support/wait.ts";
 import { treeOf } from "../support/witness.ts";
 import { createLeaks, stillRunning } from "./leaks.ts";
 import { startModel } from "./model.ts";
-import { CLAUDE, settle } from "./vendors.ts";
+import { CLAUDE, CODEX, settle } from "./vendors.ts";
 
 const home = join(tmpdir(), "gateway");
-const model = await startModel(CLAUDE);
-const agentEnv = settle(CLAUDE, home, model.url);
-const gateway = createGateway({ home, port: 18801, agent: "claude", agentEnv });
+const [model, codexModel] = [await startModel(CLAUDE), await startModel(CODEX)];
+const settleBoth = () => ({
+  ...settle(CLAUDE, home, model.url),
+  ...settle(CODEX, home, codexModel.url),
+});
+const gateway = createGateway({
+  home,
+  port: 18801,
+  agents: ["claude", "codex"],
+  agentEnv: { ...settleBoth(), CLAUDE_CODE_EXECUTABLE: join(home, "engine") },
+});
 
-describe("Claude on a real Gateway", () => {
+const stop = (key) => gateway.client.call("acpx-lifecycle.stop", { targets: [key] });
+const entryOf = ({ name, command: [command, ...args] }) => [name, { command, args }];
+
+/** Claude's engine exits at once. Its adapter then says that it has no such session. */
+const ENGINE = join(home, "engine");
+const ENGINE_SCRIPT = `#!/bin/sh\n[ -e "$0.broken" ] && exit 1\nexec "${CLAUDE.engine}" "$@"`;
+const FAILURES = [
+  {
+    vendor: CLAUDE,
+    model,
+    spoil: () => writeFileSync(`${ENGINE}.broken`, ""),
+    mend: () => rmSync(`${ENGINE}.broken`),
+  },
+  {
+    vendor: CODEX,
+    model: codexModel,
+    spoil: () => writeFileSync(join(home, ".codex/config.toml"), 'model_provider = "misspelt"'),
+    mend: settleBoth,
+  },
+];
+
+describe("real agents on a real Gateway", () => {
   before(async () => {
-    const [command, ...args] = CLAUDE.command;
+    writeFileSync(ENGINE, ENGINE_SCRIPT, { mode: 0o755 });
     await gateway.install();
-    gateway.set(CONFIG, { agents: { claude: { command, args } }, permissionMode: "approve-all" });
+    const agents = Object.fromEntries([CLAUDE, CODEX].map(entryOf));
+    gateway.set(CONFIG, { agents, permissionMode: "approve-all" });
     gateway.set("tools.sessions.visibility", "tree");
     await gateway.start();
   });
-  after(() => Promise.all([gateway.stop("SIGKILL"), model.close()]));
+  after(() => Promise.all([gateway.stop("SIGKILL"), model.close(), codexModel.close()]));
   afterEach((t) => t.passed || t.diagnostic(gateway.log.slice(-4000)));
 
-  test("a restart clears what its tool left, and its conversation goes on", async (t) => {
+  test("a restart clears what Claude's tool left, and its conversation goes on", async (t) => {
     const [leaks, key] = [createLeaks(createScene(t)), await gateway.spawn()];
     model.willAnswer({ shell: leaks.command }, { text: "I have noted the preserve." });
     assert.match(await gateway.say(key, "The word is marmalade."), /noted the preserve/);
@@ -48,7 +79,31 @@ describe("Claude on a real Gateway", () => {
     assert.deepEqual(statesOf(await gateway.leasesOf(key)), ["closed", "open"]);
   });
 
-  test("core lists it as the main agent's child under both tree and all", async () => {
+  for (const { vendor, model, spoil, mend } of FAILURES) {
+    test(`${vendor.name} remembers after a failed resume, and a lost conversation is announced`, async () => {
+      const key = await gateway.spawn(vendor.name);
+      model.willAnswer({ text: "I have noted the preserve." }, { text: "A jam." });
+      await gateway.say(key, "The word is marmalade.");
+      await stop(key);
+      spoil();
+      const failed = await gateway.client.send(key, "Are you there?");
+      assert.match(failed.text, /conversation is kept/);
+      mend();
+      assert.match(await gateway.say(key, "What was it?"), /^A jam\.$/m);
+      assert.match(model.lastConversation(), /marmalade.*preserve.*What was it/);
+
+      await stop(key);
+      rmSync(join(home, vendor.transcripts), { recursive: true });
+      model.willAnswer({ text: "Hello." });
+      assert.match(await gateway.say(key, "And now?"), /this is a new one.*Hello\.$/s);
+      assert.doesNotMatch(model.lastConversation(), /marmalade/);
+      assert.ok(
+        readdirSync(join(gateway.stateDir, "acpx/archive")).some((name) => name.endsWith(".json")),
+      );
+    });
+  }
+
+  test("core lists Claude as the main agent's child under both tree and all", async () => {
     const stranger = await gateway.spawn();
     model.willAnswer({ text: "Done." });
     const child = await gateway.spawnChild("A task.");

@@ -1,5 +1,6 @@
 // Run by run.ts, in the sandbox.
 import assert from "node:assert/strict";
+import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { execa } from "execa";
@@ -131,6 +132,17 @@ describe("a real agent", { concurrency: true }, () => {
         assert.deepEqual([await stillRunning(tree), await scene.survivors()], [[], []]);
         assert.equal((await agent.lease()).state, "closed");
         await bystander.assertUntouched();
+      });
+
+      test("takes its first message after a close, and says so if it has lost a conversation", async (t) => {
+        const agent = await openAgent(t, vendor);
+        const { scene, host } = agent;
+        await host.call("closeSession", { handle: agent.handle });
+        assert.match(await agent.say("The word is marmalade.", { text: "Noted." }), /Noted\.$/);
+
+        await host.call("closeSession", { handle: agent.handle });
+        rmSync(join(scene.folder, "home", vendor.transcripts), { recursive: true });
+        await assert.rejects(agent.say("Hello?"), /cannot be resumed.*discardPersistentState/s);
       });
 
       for (const { name, cause, begin, end, reopen } of ENDINGS) {

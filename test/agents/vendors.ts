@@ -9,6 +9,8 @@ const bin = (name) => join(modulesOf("agents"), ".bin", name);
 export const CLAUDE = {
   name: "claude",
   command: [bin("claude-agent-acp")],
+  engine: join(modulesOf("agents"), "@anthropic-ai/claude-agent-sdk-linux-x64/claude"),
+  transcripts: ".claude/projects",
   protocol: anthropic,
   shellCall: (command) => ({ name: "Bash", input: { command } }),
   env: (url) => ({
@@ -22,6 +24,7 @@ export const CLAUDE = {
 export const CODEX = {
   name: "codex",
   command: [bin("codex-acp")],
+  transcripts: ".codex/sessions",
   protocol: openAi,
   shellCall: (cmd) => ({ name: "exec_command", input: { cmd } }),
   env: () => ({ INITIAL_AGENT_MODE: "agent-full-access" }),
@@ -40,6 +43,7 @@ export const CODEX = {
 export const GEMINI = {
   name: "gemini",
   command: [bin("gemini"), "--acp"],
+  transcripts: ".gemini/tmp",
   protocol: google,
   shellCall: (command) => ({ name: "run_shell_command", input: { command } }),
   env: (url) => ({

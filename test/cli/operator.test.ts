@@ -3,7 +3,7 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { execa } from "execa";
-import { createOldRelease, KEY } from "../controller/old-release.ts";
+import { createPlainState, KEY } from "../controller/plain-state.ts";
 import { killBoth } from "../support/host.ts";
 import { openSession } from "../support/open-session.ts";
 import { CLI } from "../support/paths.ts";
@@ -148,8 +148,8 @@ describe("beside a host with other settings", LINUX, () => {
     assert.ok(!existsSync(path));
   });
 
-  test("no command touches an older release's tree while the host has legacy: false", async (t) => {
-    const { scene, options, stateDir, commands, run } = createOldRelease(t);
+  test("stop ends the agent of a record without a lease, unless the host has legacy: false", async (t) => {
+    const { scene, options, stateDir, commands, run } = createPlainState(t);
     await (await run(commands.A)).crash();
     const outcomes = async (...args) => {
       const { stdout } = await cliIn({ stateDir }, ...args, "--json");
@@ -157,14 +157,12 @@ describe("beside a host with other settings", LINUX, () => {
     };
 
     await scene.controller({ ...options, legacy: false });
-    for (const args of [["ps"], ["reap"], ["stop", KEY]])
-      assert.deepEqual(await outcomes(...args), []);
+    assert.deepEqual(await outcomes("stop", KEY), []);
     assert.equal((await cliIn({ stateDir }, "run")).exitCode, 0);
     assert.equal((await scene.survivors()).length, 1);
 
     await scene.controller(options);
-    assert.deepEqual(await outcomes("ps"), ["orphan"]);
-    assert.deepEqual(await outcomes("reap", "--dry-run"), ["stopped"]);
+    assert.deepEqual(await outcomes("reap"), []);
     assert.deepEqual(await outcomes("stop", KEY), ["stopped"]);
     assert.deepEqual(await scene.survivors(), []);
   });

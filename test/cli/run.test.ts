@@ -71,8 +71,7 @@ describe("acpx-lifecycle run", UNIX, () => {
     const args = ["--session", handle.sessionKey, "--prompt", "b", "--", ...scene.agent()];
     assert.match((await run(scene, ...args)).stdout, /^a;b;$/m);
 
-    const replaced = await run(scene, ...args, "--new");
-    assert.match(replaced.stderr, /The old record is kept in .*archive/);
+    assert.match((await run(scene, ...args, "--new")).stdout, /^a;b;b;$/m);
   });
 
   test("a second Ctrl-C closes a session that ignores the first", async (t) => {

@@ -78,8 +78,8 @@ describe("a discarded conversation never comes back", { ...UNIX, concurrency: 3 
       assert.equal((await controller.listLeases()).length, 1);
       const own = { requesterSessionKey: handle.sessionKey, visibility: "self" };
       assert.deepEqual(await controller.sessionsFor(own).history(handle.sessionKey), []);
-      await controller.ensureSession(session());
-      assert.equal(await tell("c"), "c;");
+      const successor = await controller.ensureSession(session());
+      assert.equal(await say(controller.runtime, successor, "c"), "c;");
     });
   }
 });

@@ -207,8 +207,8 @@ describe("maxLiveSessions", { ...UNIX, concurrency: 3 }, () => {
     const [first, second] = await controller.listLeases();
     process.kill(second.adapterPid);
 
-    // The signal shows that it used up eofGraceMs, which is longer than the start-up limit.
-    assert.deepEqual([first.ending.cause, first.ending.signal], ["evicted", "SIGTERM"]);
+    // Its exit on SIGTERM shows that it used up eofGraceMs, which is longer than the start-up limit.
+    assert.deepEqual([first.ending.cause, first.ending.exitCode], ["evicted", 143]);
     assert.ok(first.endedAt <= second.startedAt, "the second started while the first still ran");
   });
 

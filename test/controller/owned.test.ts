@@ -71,6 +71,27 @@ describe("closeOwnedBy", { ...UNIX, concurrency: 2 }, () => {
     assert.equal((await closing).trees.length, 3);
   });
 
+  test("closes a child that is opened meanwhile, and that one's child", async (t) => {
+    const scene = createScene(t);
+    let opens;
+    const onEvent = ({ type }) => {
+      if (type !== "finished") return;
+      opens ??= openAll(controller, {
+        late: { spawnedBy: "top" },
+        later: { spawnedBy: "late" },
+      }).catch(() => {});
+    };
+    const controller = await scene.controller({ onEvent });
+    await openAll(controller, { child: { spawnedBy: "top" } });
+
+    const { sessionKeys } = await controller.closeOwnedBy("top");
+    await opens;
+    assert.deepEqual(
+      [sessionKeys.sort(), await liveKeys(controller)],
+      [["child", "late", "later"], []],
+    );
+  });
+
   test("ends an owned session that is still being opened", async (t) => {
     const scene = createScene(t);
     writeFileSync(join(scene.treeFolder, "mute"), "");

@@ -3,8 +3,8 @@ import assert from "node:assert/strict";
 import fs from "node:fs";
 import { syncBuiltinESMExports } from "node:module";
 import { join } from "node:path";
-import { describe, mock, test } from "node:test";
-import { inspectState, reapState } from "acpx-lifecycle";
+import { mock, test } from "node:test";
+import { inspectState, reapState, stopState } from "acpx-lifecycle";
 import { execa } from "execa";
 import { killBoth } from "../support/host.ts";
 import { plantOldSessions } from "../support/old-sessions.ts";
@@ -12,9 +12,8 @@ import { inPackage } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
 import { session } from "../support/sessions.ts";
 import { UNIX } from "../support/systems.ts";
-import { until } from "../support/wait.ts";
 import { isRunning } from "../support/witness.ts";
-import { createOldRelease } from "./old-release.ts";
+import { createPlainState, KEY } from "./plain-state.ts";
 
 const MANY = 1500;
 const outcomesOf = ({ trees }) => trees.map(({ outcome }) => outcome);
@@ -47,26 +46,20 @@ async function watchReads(folder, action) {
   }
 }
 
-/** A folder's time cannot be relied on until the file system's clock has moved past it. */
-const settled = (folder) =>
-  until("the folder is at rest", () => Date.now() - fs.statSync(folder).ctimeMs > 2000);
-
 test("among many old sessions", async (t) => {
   const scene = createScene(t);
   const { plantRecord } = await plantOldSessions(scene, MANY);
   const records = join(scene.stateDir, "sessions");
   const controller = await scene.controller();
   const options = scene.options();
-  await settled(records);
 
-  await t.test("an unknown key opens no record, and their names are listed only once", async () => {
+  await t.test("an unknown key opens no record, and lists no folder", async () => {
     const first = await watchReads(scene.stateDir, () => controller.findSession("unknown"));
-    const second = await watchReads(scene.stateDir, () => controller.findSession("another"));
-    assert.deepEqual([first.result, second.result, second.names], [undefined, undefined, 0]);
+    assert.deepEqual([first.result, first.names], [undefined, 0]);
     assert.ok(first.files < 5, `${first.files} files`);
   });
 
-  await t.test("inspecting and a dry run leave no note", async () => {
+  await t.test("inspecting and a dry run write nothing", async () => {
     const before = fs.readdirSync(scene.stateDir);
     await inspectState(options);
     await reapState({ ...options, dryRun: true });
@@ -78,20 +71,15 @@ test("among many old sessions", async (t) => {
     reapStartupOrphans: () => controller.reapStartupOrphans(),
     reapState: () => reapState(options),
   })) {
-    await t.test(`${name} with nothing to do reads no record again, and few leases`, async () => {
-      await reap();
+    await t.test(`${name} with nothing to do reads no record`, async () => {
       const ofRecords = await watchReads(records, reap);
       assert.deepEqual([ofRecords.result, ofRecords.names], [{ trees: [] }, 0]);
       assert.ok(ofRecords.files < 5, `${ofRecords.files} records`);
-      const { files } = await watchReads(scene.stateDir, reap);
-      assert.ok(files < 250, `${files} files`);
     });
   }
 
   await t.test("a brief inspection reads only the sessions that it shows", async () => {
     await controller.ensureSession(session("live"));
-    await settled(records);
-    await reapState(options);
     const { result, files } = await watchReads(scene.stateDir, () =>
       inspectState({ ...options, maxRecords: 100 }),
     );
@@ -110,50 +98,27 @@ test("among many old sessions", async (t) => {
     assert.equal(JSON.parse(json).sessions.length, MANY + 1);
   });
 
-  await t.test("a one-shot run that plain ACPX adds later is found by its key", async () => {
-    assert.equal(await controller.findSession("runs"), undefined);
-    for (const [run, year] of Object.entries({ a: 2020, b: 2022, c: 2021 })) {
-      plantRecord(`runs:oneshot:${run}`, { name: "runs", created_at: `${year}-01-01T00:00:00Z` });
-    }
-    assert.equal((await controller.findSession("runs")).recordId, "runs:oneshot:b");
-  });
-});
-
-describe("an orphan of plain ACPX among many old sessions", UNIX, () => {
-  const NOTES = {
-    "is out of date": () => {},
-    "is missing": (path) => fs.rmSync(path),
-    "is damaged": (path) => fs.writeFileSync(path, "{"),
-    "names the wrong record": (path) => {
-      const note = JSON.parse(fs.readFileSync(path, "utf8"));
-      fs.writeFileSync(path, JSON.stringify({ ...note, recordIds: ["impostor"] }));
+  await t.test(
+    "a one-shot run that plain ACPX has added is found by its key after the next start",
+    async () => {
+      assert.equal(await controller.findSession("runs"), undefined);
+      for (const [run, year] of Object.entries({ a: 2020, b: 2022, c: 2021 })) {
+        plantRecord(`runs:oneshot:${run}`, { name: "runs", created_at: `${year}-01-01T00:00:00Z` });
+      }
+      assert.equal(
+        (await (await scene.controller()).findSession("runs")).recordId,
+        "runs:oneshot:b",
+      );
     },
-  };
-  for (const [name, spoil] of Object.entries(NOTES)) {
-    test(`is reaped, and no other process, if the note of the last search ${name}`, async (t) => {
-      const old = createOldRelease(t);
-      const { plantRecord } = await plantOldSessions(old.scene, 600, { stateDir: old.stateDir });
-      const [pid, other] = [await old.orphan(...old.agent), await old.orphan(...old.agent)];
-      const startedAt = Date.now();
-      plantRecord("impostor", { pid: other, agent_started_at: "2020-01-01T00:00:00Z" });
-      assert.deepEqual(await reapState(old.options), { trees: [] });
-      const path = join(old.stateDir, "legacy-search.json");
-      assert.equal(fs.statSync(path).mode & 0o077, 0);
-
-      spoil(path);
-      old.writeRecord(pid, old.agent.map((word) => `'${word}'`).join(" "), startedAt);
-      assert.deepEqual(outcomesOf(await reapState(old.options)), ["stopped"]);
-      assert.deepEqual([await isRunning(pid), await isRunning(other)], [false, true]);
-    });
-  }
+  );
 });
 
 for (const indent of [2, 0]) {
   test(
-    `a 600 MB record, indented by ${indent}, is listed and reaped without being read`,
+    `a 600 MB record, indented by ${indent}, is listed, and its agent stopped, without being read`,
     UNIX,
     async (t) => {
-      const old = createOldRelease(t);
+      const old = createPlainState(t);
       const { crash, rootPid } = await old.run(old.agent.map((word) => `'${word}'`).join(" "));
       await crash();
       const list = async () =>
@@ -172,7 +137,7 @@ for (const indent of [2, 0]) {
 
       const { result, bytes } = await watchReads(old.stateDir, async () => ({
         sessions: await list(),
-        outcomes: outcomesOf(await reapState(old.options)),
+        outcomes: outcomesOf(await stopState({ ...old.options, targets: [KEY] })),
       }));
       assert.ok(bytes < 5e6, `${bytes} bytes`);
       assert.deepEqual(result, { sessions: before, outcomes: ["stopped"] });

@@ -78,17 +78,16 @@ describe("the seam with ACPX", UNIX, () => {
     ]);
   });
 
-  test("a client is told its session, its command and its environment", async (t) => {
+  test("a client is told its command and its environment", async (t) => {
     const scene = createScene(t);
     const clients = watchClients(t);
     const controller = await scene.controller({ agentProcessEnv: { HOST: "1" } });
     await controller.ensureSession(session("key", { sessionOptions: { env: { OWN: "2" } } }));
 
-    const { processLaunchScope, agentArgv, agentCommand, agentProcessEnv, sessionOptions } =
-      clients.at(-1).options;
+    const { agentArgv, agentCommand, agentProcessEnv, sessionOptions } = clients.at(-1).options;
     assert.deepEqual(
-      [processLaunchScope.sessionKey, agentArgv, agentProcessEnv, sessionOptions.env],
-      ["key", scene.agent(), { HOST: "1" }, { OWN: "2" }],
+      [agentArgv, agentProcessEnv, sessionOptions.env],
+      [scene.agent(), { HOST: "1" }, { OWN: "2" }],
     );
     assert.match(agentCommand, /agent\.mjs/);
   });
@@ -136,10 +135,12 @@ describe("the seam with ACPX", UNIX, () => {
 
 /** The clients that ACPX makes, of which the first is the one that the start-up check looks at. */
 function watchClients(t, change = () => {}) {
-  const clients = [];
+  const [clients, watched] = [[], new WeakSet()];
   const { getManager } = AcpxRuntime.prototype;
   const watch = async function () {
     const manager = await getManager.call(this);
+    if (watched.has(manager)) return manager;
+    watched.add(manager);
     const createClient = manager.createClient.bind(manager);
     manager.createClient = (options) => {
       clients.push(createClient(options));
@@ -148,6 +149,6 @@ function watchClients(t, change = () => {}) {
     };
     return manager;
   };
-  t.mock.method(AcpxRuntime.prototype, "getManager", watch, { times: 1 });
+  t.mock.method(AcpxRuntime.prototype, "getManager", watch);
   return clients;
 }

@@ -40,6 +40,34 @@ describe("cancel keeps the pid and the lease, and signals nothing", UNIX, () => 
   }
 });
 
+describe("a turn that runs out of time is cancelled", { ...UNIX, concurrency: 2 }, () => {
+  test("and an agent that obeys lives on", async (t) => {
+    const { scene, controller, handle, tell } = await open(t);
+    const { error } = await startTurn(controller.runtime, handle, "hang", { timeoutMs: 300 })
+      .result;
+    assert.deepEqual([error.code, error.message], ["TIMEOUT", "Timed out after 300ms"]);
+    assert.deepEqual(scene.agentLog(), ["hanging", "session/cancel"]);
+    assert.equal(await tell("a"), "a;");
+    assert.deepEqual(statesOf(await controller.listLeases()), ["open"]);
+  });
+
+  test("and one that ignores that is ended, with that for its reason", async (t) => {
+    const { scene, controller, handle } = await open(t, ["--ignore-cancel"], {
+      timeoutMs: 300,
+      startupTimeoutMs: 60_000,
+    });
+    assert.equal(
+      (await startTurn(controller.runtime, handle, "hang").result).error.code,
+      "TIMEOUT",
+    );
+    assert.deepEqual(scene.agentLog(), ["hanging", "session/cancel"]);
+    assert.match(
+      (await controller.listLeases())[0].ending.reason,
+      /ignored the cancel .* ran out of time/,
+    );
+  });
+});
+
 describe("close", UNIX, () => {
   test("lets the adapter save for 900 ms after its input ends, and sends no signal", async (t) => {
     const { scene, controller, handle } = await open(t, ["--slow-save"], { eofGraceMs: 600_000 });
@@ -214,14 +242,16 @@ describe("a conversation", UNIX, () => {
     assert.equal(recordOf(scene).messages.length, 4);
   });
 
-  test("is archived before a new command replaces it, and so is a damaged record", async (t) => {
+  test("is archived before another agent replaces it, and so is a damaged record", async (t) => {
     const { scene, controller, tell } = await open(t);
     await tell("precious");
     await controller.shutdown();
     writeFileSync(join(scene.stateDir, "sessions", "damaged.json"), '{"half a conversa');
 
-    const changed = await scene.controller({ agents: { mock: scene.agent("--new") } });
-    await changed.ensureSession(session());
+    const changed = await scene.controller({
+      agents: { mock: scene.agent(), other: scene.agent("--new") },
+    });
+    await changed.ensureSession(session(undefined, { agent: "other" }));
     await changed.ensureSession(session("damaged"));
 
     const [conversation, damaged] = scene.events

@@ -58,6 +58,16 @@ test("resuming by the agent's own id for the session continues the conversation"
   );
 });
 
+test("the id that core remembers does not replace the conversation that is stored", async (t) => {
+  const { backend } = await setUp(t);
+  await say(backend, await backend.ensureSession(session()), "one");
+  const remembered = { resumeSessionId: "stale", persistedHandle: { backendSessionId: "stale" } };
+  assert.equal(
+    await say(backend, await backend.ensureSession(session(undefined, remembered)), "two"),
+    "one;two;",
+  );
+});
+
 test("prepareFreshSession stops the tree and forgets the conversation, with or without a handle", async (t) => {
   const { scene, backend } = await setUp(t);
   const { sessionKey } = session();

@@ -23,7 +23,7 @@ test("with no config, the defaults are the official plugin's, and both of its pl
   });
 });
 
-test("a configured stateDir is the only one, and older releases' files are still the Gateway's", () => {
+test("a configured stateDir is the only one, and the official plugin's wrappers are still the Gateway's", () => {
   const { stateDir, olderStateDirs, gatewayStateDir } = optionsOf({ stateDir: "mine" });
   assert.deepEqual(
     [stateDir, olderStateDirs, gatewayStateDir],

@@ -26,7 +26,7 @@ const TOOLS = [
 ];
 
 /** A real OpenClaw with no model, and a home, an environment and an empty npm cache of its own. */
-export function createGateway({ home, port, agent = "mock", prefix = [], agentEnv = {} }) {
+export function createGateway({ home, port, agents = ["mock"], prefix = [], agentEnv = {} }) {
   const [stateDir, workspace, token] = [
     join(home, ".openclaw"),
     join(home, "workspace"),
@@ -35,7 +35,7 @@ export function createGateway({ home, port, agent = "mock", prefix = [], agentEn
   const configFile = join(stateDir, "openclaw.json");
   for (const folder of [stateDir, workspace, join(home, "elsewhere")])
     mkdirSync(folder, { recursive: true });
-  writeFileSync(configFile, JSON.stringify(configOf({ home, port, token, workspace, agent })));
+  writeFileSync(configFile, JSON.stringify(configOf({ home, port, token, workspace, agents })));
 
   const launcher = join(OPENCLAW, "openclaw.mjs");
   const bareEnv = {
@@ -121,7 +121,7 @@ export function createGateway({ home, port, agent = "mock", prefix = [], agentEn
       assert.equal(state, "final", text);
       return text;
     },
-    async spawn() {
+    async spawn(agent = agents[0]) {
       const answer = await gateway.command(`/acp spawn ${agent} --mode persistent --thread off`);
       return keyIn(answer);
     },
@@ -132,7 +132,7 @@ export function createGateway({ home, port, agent = "mock", prefix = [], agentEn
       keyIn(
         await gateway.useTool("sessions_spawn", {
           runtime: "acp",
-          agentId: agent,
+          agentId: agents[0],
           task,
           mode: "run",
         }),
@@ -147,7 +147,7 @@ export function createGateway({ home, port, agent = "mock", prefix = [], agentEn
 
 const keyIn = (text) => text.match(/agent:\w+:acp:[\w-]+/)?.[0] ?? assert.fail(text);
 
-function configOf({ home, port, token, workspace, agent }) {
+function configOf({ home, port, token, workspace, agents }) {
   return {
     gateway: {
       mode: "local",
@@ -164,11 +164,11 @@ function configOf({ home, port, token, workspace, agent }) {
     models: { catalogRefresh: { enabled: false } },
     agents: {
       ownership: "explicit",
-      entries: { main: {}, [agent]: {} },
+      entries: Object.fromEntries(["main", ...agents].map((id) => [id, {}])),
       defaults: { workspace, heartbeat: { every: "0m" }, systemAgent: { agentId: "main" } },
     },
     // Or OpenClaw tries to download the official plugin, at the first command.
     plugins: { entries: { acpx: { enabled: false } } },
-    acp: { enabled: true, backend: "acpx", defaultAgent: agent, allowedAgents: [agent] },
+    acp: { enabled: true, backend: "acpx", defaultAgent: agents[0], allowedAgents: agents },
   };
 }

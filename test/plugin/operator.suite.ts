@@ -222,7 +222,7 @@ describe("an operator of a real Gateway", () => {
       const before = reloads();
       gateway.set(`${CONFIG}.timeoutSeconds`, 180);
       await eventually("the plugin is reloaded", () => reloads() > before);
-      await eventually("health has it again", async () => (await errors()).includes("reloaded"));
+      await eventually("health has it again", async () => (await errors()).includes(leaseId));
       process.kill(pid, "SIGKILL");
       await eventually("health is clear", async () => (await errors()) === "[]");
     },

@@ -62,6 +62,7 @@ await withScene(async (scene) => {
 
   assert.deepEqual(await scene.survivors(), []);
   assert.deepEqual(disturbed, []);
+  assert.ok(world.tally.refusedResumes > 0, "no resume ever failed");
   assert.ok(wraps > 0, "pids never wrapped");
   assert.ok(after.heap - before.heap < HEAP_GROWTH_LIMIT, "the heap grew");
   assert.ok(after.descriptors <= before.descriptors + 2, "descriptors leaked");

@@ -11,6 +11,7 @@ const WEIGHTS = {
   close: 8,
   discard: 3,
   stop: 3,
+  failResume: 4,
   overeat: 2,
   killAdapter: 5,
   killWrapper: 6,

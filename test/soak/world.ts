@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { stopState } from "acpx-lifecycle";
@@ -12,12 +12,12 @@ import { Disturbances } from "./disturbances.ts";
 
 export const MAX_FINISHED = 50;
 const STEP_LIMIT_MS = 300_000;
-const HARMFUL = ["close", "discard", "stop", "killAdapter", "killWrapper", "overeat"];
+const HARMFUL = ["close", "discard", "stop", "failResume", "killAdapter", "killWrapper", "overeat"];
 const MEMORY_CAP = 200 * 2 ** 20;
 
 /** Two hosts on one state directory. The first lasts, so that its growth shows; the second is killed. */
 export class World {
-  tally = { interrupted: 0 };
+  tally = { interrupted: 0, refusedResumes: 0 };
   #scene;
   #options;
   #sessions;
@@ -146,6 +146,22 @@ export class World {
       close: () => close(false),
       discard: () => target.discards.during(() => close(true)),
       stop: () => end(({ leaseId }) => this.#stop(leaseId)),
+      failResume: async () => {
+        const refusal = join(this.#scene.treeFolder, `refuse-${handle.backendSessionId}`);
+        writeFileSync(
+          refusal,
+          JSON.stringify({ code: -32000, message: "Authentication required" }),
+        );
+        try {
+          await end(({ leaseId }) => this.#stop(leaseId));
+          await say("info").catch(({ message }) => {
+            if (!message.includes("Authentication required")) throw new Error(message);
+            this.tally.refusedResumes++;
+          });
+        } finally {
+          rmSync(refusal, { force: true });
+        }
+      },
       killAdapter: () => end((lease) => signalMember(lease, lease.adapterPid, "SIGKILL")),
       killWrapper: () => end((lease) => signalMember(lease, lease.rootPid, "SIGKILL")),
       overeat: async () => {
@@ -156,7 +172,7 @@ export class World {
       },
     };
     // A session that was released has no process to strike.
-    if (/^(stop|kill)/.test(action)) await say("info");
+    if (/^(stop|kill|fail)/.test(action)) await say("info");
     await actions[action]();
   }
 

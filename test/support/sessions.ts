@@ -8,8 +8,8 @@ export const session = (sessionKey = "agent:main:acp:one", more = {}) => ({
   ...more,
 });
 
-export function startTurn(runtime, handle, text) {
-  return runtime.startTurn({ handle, text, mode: "prompt", requestId: randomUUID() });
+export function startTurn(runtime, handle, text, more = {}) {
+  return runtime.startTurn({ handle, text, mode: "prompt", requestId: randomUUID(), ...more });
 }
 
 /** Runs a turn that must complete, and returns the reply. */

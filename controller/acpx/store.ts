@@ -1,0 +1,109 @@
+import { createHash, randomUUID } from "node:crypto";
+import { existsSync } from "node:fs";
+import { createFileSessionStore, type AcpSessionRecord, type AcpSessionStore } from "acpx/runtime";
+import { retryWhileBusy } from "../../platform/busy-file.ts";
+import { Archive } from "../records/archive.ts";
+import type { Identity } from "../records/identity.ts";
+import type { AgentCommand } from "../records/stored-command.ts";
+import type { SessionState } from "../state.ts";
+
+/** ACPX quotes any other word of a command. */
+const PLAIN_WORD = /^[\w@%+=:,./^~-]+$/;
+
+/** ACPX's own file store, but it loses no conversation, and brings back none that was discarded. */
+export class RecordStore implements AcpSessionStore {
+  /** The ids of the records whose discard could not be written down. */
+  readonly #unsavedDiscards = new Set<string>();
+  readonly #archive: Archive;
+  readonly #state: SessionState;
+
+  constructor(state: SessionState) {
+    this.#state = state;
+    this.#archive = new Archive(state);
+  }
+
+  async load(recordId: string): Promise<AcpSessionRecord | undefined> {
+    const record = await this.#filesOf(recordId).load(recordId);
+    if (!record) return undefined;
+    if (this.#unsavedDiscards.has(recordId)) return withDiscard(record, true);
+    const isRestored =
+      isDiscarded(record) && (await this.#archive.holdsCopyOf(this.#pathOf(recordId)));
+    return isRestored ? withDiscard(record, undefined) : record;
+  }
+
+  async save(record: AcpSessionRecord): Promise<void> {
+    await retryWhileBusy(() => this.#filesOf(record.acpxRecordId).save(record));
+    this.#unsavedDiscards.delete(record.acpxRecordId);
+  }
+
+  async close(recordId: string, discards: boolean): Promise<void> {
+    if (discards) this.#unsavedDiscards.add(recordId);
+    const record = await this.load(recordId);
+    if (record) await this.save({ ...record, closed: true, closedAt: new Date().toISOString() });
+    else this.#unsavedDiscards.delete(recordId);
+  }
+
+  /** Of the conversations that were discarded on purpose, only a session's last is kept. */
+  async archiveBeforeReplacing(recordId: string, sessionKey: string): Promise<void> {
+    const source = this.#pathOf(recordId);
+    if (!existsSync(source)) return;
+    const record = await this.load(recordId);
+    const isEmpty = (stored: AcpSessionRecord): boolean =>
+      stored.messages.length === 0 &&
+      !this.#state.owners.notesOn(sessionKey, identityOf(stored)).isAdopted;
+    if (record && isEmpty(record)) return;
+
+    const reason = record ? "its conversation is being replaced" : "it could not be read";
+    if (record && isDiscarded(record))
+      await this.#archive.keepDiscarded(source, sessionKey, reason);
+    else
+      await this.#archive.keep(source, { day: new Date(), id: randomUUID(), sessionKey, reason });
+  }
+
+  /** For good, since a discard will follow. Resolves to the path, which each attempt shares. */
+  archiveLost({ acpxRecordId, createdAt }: AcpSessionRecord, sessionKey: string): Promise<string> {
+    const id = createHash("sha256")
+      .update(`${acpxRecordId} ${createdAt}`)
+      .digest("hex")
+      .slice(0, 32);
+    const reason = "its agent can no longer resume it";
+    const day = new Date(Date.parse(createdAt) || 0);
+    return this.#archive.keep(this.#pathOf(acpxRecordId), { day, id, sessionKey, reason });
+  }
+
+  #pathOf(recordId: string): string {
+    return this.#state.records.locate(recordId).path;
+  }
+
+  #filesOf(recordId: string): AcpSessionStore {
+    return createFileSessionStore({ stateDir: this.#state.records.locate(recordId).stateDir });
+  }
+}
+
+export function identityOf({ createdAt, acpSessionId }: AcpSessionRecord): Identity {
+  return { createdAt: Date.parse(createdAt) || 0, sessionId: acpSessionId };
+}
+
+export function isDiscarded({ acpx }: AcpSessionRecord): boolean {
+  return acpx?.reset_on_next_ensure === true;
+}
+
+export function hasAnswer({ messages }: AcpSessionRecord): boolean {
+  return messages.some((message) => message !== "Resume" && "Agent" in message);
+}
+
+export function commandOf({ agentArgv, agentCommand }: AcpSessionRecord): AgentCommand {
+  return agentArgv ?? agentCommand;
+}
+
+/** Spelt as ACPX would, so that it takes the record for its own without us. */
+export function withCommand(record: AcpSessionRecord, command: AgentCommand): AcpSessionRecord {
+  if (typeof command === "string")
+    return { ...record, agentCommand: command, agentArgv: undefined };
+  const words = command.map((word) => (PLAIN_WORD.test(word) ? word : JSON.stringify(word)));
+  return { ...record, agentCommand: words.join(" "), agentArgv: command };
+}
+
+function withDiscard(record: AcpSessionRecord, reset: true | undefined): AcpSessionRecord {
+  return { ...record, acpx: { ...record.acpx, reset_on_next_ensure: reset } };
+}

@@ -1,0 +1,71 @@
+import { settlesWithin } from "../../leases/internal.ts";
+import type { Operation } from "./operation.ts";
+
+const RECHECK_MS = 100;
+
+type Limits = { maxLiveSessions?: number; startupTimeoutMs: number };
+
+export type Occupant = {
+  /** Its agent is on its way out already. */
+  readonly isLeaving: boolean;
+  readonly idleSince: number;
+  /** It decides whether it can go. */
+  release(cause: "evicted"): void;
+};
+
+/** Keeps the number of agents within `maxLiveSessions`. Whoever waits longest is served first. */
+export class Capacity {
+  readonly #occupants = new Set<Occupant>();
+  readonly #waiting = new Map<Occupant, () => void>();
+  readonly #limits: Limits;
+
+  constructor(limits: Limits) {
+    this.#limits = limits;
+  }
+
+  /** Whoever is admitted must be freed. */
+  async admit(occupant: Occupant, { signal }: Operation): Promise<void> {
+    signal.throwIfAborted();
+    const { promise: answered, resolve } = Promise.withResolvers<undefined>();
+    const wake = (): void => resolve(undefined);
+    this.#waiting.set(occupant, wake);
+    this.balance();
+    if (!this.#waiting.has(occupant)) return;
+
+    signal.addEventListener("abort", wake);
+    let isAnswered = await settlesWithin(answered, this.#limits.startupTimeoutMs);
+    while (!isAnswered && this.#staying < this.#occupants.size) {
+      isAnswered = await settlesWithin(answered, RECHECK_MS);
+    }
+    signal.removeEventListener("abort", wake);
+    if (!this.#waiting.delete(occupant)) return;
+    signal.throwIfAborted();
+    throw new Error(
+      `maxLiveSessions is ${this.#limits.maxLiveSessions ?? 0}, and no live session could be ` +
+        "released in time. Close one, try again later, or raise maxLiveSessions.",
+    );
+  }
+
+  free(occupant: Occupant): void {
+    this.#occupants.delete(occupant);
+  }
+
+  /** Called whenever room may have become free, or an agent idle. The longest idle goes first. */
+  balance(): void {
+    const { maxLiveSessions = Infinity } = this.#limits;
+    for (const [occupant, wake] of this.#waiting) {
+      if (this.#occupants.size >= maxLiveSessions) break;
+      this.#occupants.add(occupant);
+      this.#waiting.delete(occupant);
+      wake();
+    }
+    if (this.#waiting.size === 0) return;
+    for (const occupant of [...this.#occupants].sort((a, b) => a.idleSince - b.idleSince)) {
+      if (this.#staying + this.#waiting.size > maxLiveSessions) occupant.release("evicted");
+    }
+  }
+
+  get #staying(): number {
+    return [...this.#occupants].filter(({ isLeaving }) => !isLeaving).length;
+  }
+}

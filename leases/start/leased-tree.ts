@@ -1,0 +1,221 @@
+import { basename } from "node:path";
+import { errorCode, errorMessage } from "../../platform/errors.ts";
+import { Cleanup, isCleared, type TreeReport } from "../cleanup/cleanup.ts";
+import { look, sweep, TEARDOWN_MARGIN_MS } from "../cleanup/sweep.ts";
+import { HostedTarget } from "../cleanup/targets.ts";
+import type { Observer } from "../proof/observer.ts";
+import { describeEnding, isFailure, type Ending, type Intent } from "../store/ending.ts";
+import { isFinished, type AcpxProcessLease } from "../store/lease.ts";
+import type { StateDir } from "../store/state-dir.ts";
+import { settlesWithin } from "../timing.ts";
+import { attach } from "./attach.ts";
+import { decideEnding, reconcile } from "./conclude.ts";
+import { explainErrno, StartError } from "./failure.ts";
+import type { TreeRequest } from "./request.ts";
+import { createHider, type Hide } from "./secrets.ts";
+import { countAsStarting, waitToSpawn } from "./spawn-pace.ts";
+import { spawnWrapper, type SpawnPlan, type WrapperProcess } from "./wrapper-process.ts";
+
+const CLOSED_OUTPUT: Intent = { cause: "closed", reason: "it closed its output, but did not exit" };
+
+export type GracePeriods = { eofGraceMs: number; graceMs: number };
+
+/** What a tree needs of its host. */
+export type TreeHost = {
+  state: StateDir;
+  observer: Observer;
+  settings: GracePeriods;
+  onSpawned(): void;
+  onFinished(tree: LeasedTree): Promise<void>;
+};
+
+/** One wrapper that this host starts, from its stored lease to its clean-up. */
+export class LeasedTree {
+  readonly request: TreeRequest;
+  readonly target: HostedTarget;
+  /** Takes the command's arguments and variables out of a text. */
+  readonly hide: Hide;
+  wrapper: WrapperProcess | undefined;
+  peakMemoryBytes: number | undefined;
+  /** Set once a clean-up has run, even one that could not finish the lease. */
+  ending: Ending | undefined;
+  /** A service is in use, so its end is no longer a failure to start. */
+  isConfirmed: boolean;
+  /** Called whenever it is stopped. There is no intent if the command is ending by itself. */
+  onStop: ((intent?: Intent) => void) | undefined;
+  #intent: Intent | undefined;
+  #startFailure: string | undefined;
+  #starting: Promise<unknown> | undefined;
+  #stopping: Promise<TreeReport> | undefined;
+  readonly #interrupted = Promise.withResolvers<undefined>();
+  readonly #ended = Promise.withResolvers<Ending>();
+  readonly #finished = Promise.withResolvers<undefined>();
+  readonly #host: TreeHost;
+  readonly #plan: SpawnPlan;
+
+  constructor(host: TreeHost, lease: AcpxProcessLease, request: TreeRequest, plan: SpawnPlan) {
+    this.#host = host;
+    this.#plan = plan;
+    this.request = request;
+    this.target = new HostedTarget(host.state, lease);
+    this.hide = createHider(request.command, request.env);
+    this.isConfirmed = !request.isService;
+  }
+
+  get lease(): AcpxProcessLease {
+    return this.target.lease;
+  }
+
+  get ended(): Promise<Ending> {
+    return this.#ended.promise;
+  }
+
+  /** Later than `ended`, if the first clean-up could not finish the lease. */
+  get finished(): Promise<unknown> {
+    return this.#finished.promise;
+  }
+
+  get isEnding(): boolean {
+    return this.#stopping !== undefined || this.ending !== undefined || this.#hasExited;
+  }
+
+  get stderrTail(): string {
+    return this.hide(this.wrapper?.stderrTail ?? "").trim();
+  }
+
+  get #hasExited(): boolean {
+    return !!this.wrapper && (!this.wrapper.isRunning || !!this.wrapper.reports.exited);
+  }
+
+  /** On failure, nothing is left and the lease is finished. */
+  async start(): Promise<WrapperProcess> {
+    const starting = this.#start();
+    this.#starting = starting.catch((error: unknown) => {
+      this.#startFailure = errorMessage(error);
+      if (this.#intent) return;
+      this.#host.state.emit({
+        ...this.target.subject,
+        type: "refused",
+        reason: errorMessage(error),
+      });
+    });
+    return starting.catch(async (error: unknown) => {
+      await this.stop(undefined, { eofGraceMs: 0 });
+      throw error;
+    });
+  }
+
+  /** Says why it is about to end. The first intent stands, unless the command had ended already. */
+  intend(intent: Intent): void {
+    if (!this.ending && !this.#hasExited) this.#intent ??= intent;
+  }
+
+  /**
+   * Never rejects. With no intent, the command is taken to be ending by itself. A clean-up that
+   * could not finish the lease can be tried again.
+   */
+  stop(intent?: Intent, periods?: Partial<GracePeriods>): Promise<TreeReport> {
+    if (intent) this.intend(intent);
+    this.#stopping ??= this.#stop({ ...this.#host.settings, ...periods });
+    if (intent) this.#interrupted.resolve(undefined);
+    this.onStop?.(intent);
+    return this.#stopping;
+  }
+
+  /** Leaves a tree that could not be stopped to the next host, which may be in this very process. */
+  async abandon(): Promise<void> {
+    if (this.ending) this.#host.state.notes.write(this.lease.leaseId, "stop", this.ending);
+    await this.target.amend({ abandonedAt: Date.now() }).catch(() => undefined);
+  }
+
+  async #start(): Promise<WrapperProcess> {
+    const { request, target } = this;
+    const { state, observer } = this.#host;
+    await Promise.race([waitToSpawn(), this.#interrupted.promise]);
+    if (this.isEnding) throw new StartError("it was stopped before it started");
+    const wrapper = await spawnWrapper(this.#plan).catch((error: unknown) => {
+      // The only program that has been looked for yet is the wrapper.
+      const isAboutFile = ["ENOENT", "EACCES"].includes(errorCode(error) ?? "");
+      throw explainErrno(errorCode(error), isAboutFile ? this.#plan : request);
+    });
+    this.wrapper = wrapper;
+    countAsStarting(wrapper.commandStarted);
+    this.#host.onSpawned();
+    void wrapper.exited.then(() => this.stop());
+
+    const interrupted = this.#interrupted.promise;
+    await attach(target, observer.system, { wrapper, request, interrupted });
+    state.emit({ ...target.subject, type: "opened", lease: this.lease, reason: "it has started" });
+    return wrapper;
+  }
+
+  /** The gentlest step first: end of input, then the wrapper's own teardown, then a sweep. */
+  async #stop(periods: GracePeriods): Promise<TreeReport> {
+    await this.#starting;
+    const { wrapper, target } = this;
+    const { state, observer } = this.#host;
+    const cleanup = new Cleanup(target, observer.system, state.emit);
+    if (wrapper?.isRunning) await this.#askToEnd(wrapper, cleanup, periods);
+    if (wrapper && !wrapper.isRunning) await wrapper.exited;
+
+    // A wrapper that died or hung in its teardown has sent the one SIGTERM, and used up some time.
+    const { stopping, done } = wrapper?.reports ?? {};
+    const usedMs = stopping && !done ? performance.now() - stopping.at : 0;
+    await sweep(observer, [cleanup], periods.graceMs - usedMs, usedMs > 0);
+    await wrapper?.drain(cleanup.verdict.answer === "gone" && cleanup.verdict.spared.length === 0);
+
+    const isRetry = this.ending !== undefined;
+    const ending = (this.ending ??= this.#decideEnding(cleanup));
+    const wasAsked = !!wrapper && (!!this.#intent || ending.cause === "stopped");
+    const result = reconcile(cleanup, wrapper, { wasAsked, isRetry });
+    const reason = isCleared(result) ? describeEnding(ending) : result.reason;
+    const report = await cleanup.finish({ ...result, ending, reason });
+    if (isFinished(this.lease)) await this.#host.onFinished(this);
+    else this.#stopping = undefined;
+    this.#ended.resolve(ending);
+    if (isFinished(this.lease)) this.#finished.resolve(undefined);
+    return report;
+  }
+
+  async #askToEnd(wrapper: WrapperProcess, cleanup: Cleanup, periods: GracePeriods): Promise<void> {
+    const { state, observer } = this.#host;
+    await Promise.all([look(observer, [cleanup]), this.target.markClosing()]);
+    wrapper.stdin?.end();
+    if (await settlesWithin(wrapper.exited, wrapper.stdin ? periods.eofGraceMs : 0)) return;
+
+    const hasOnlyClosedOutput = !this.#hasExited && this.#startFailure === undefined;
+    if (hasOnlyClosedOutput) this.#intent ??= this.#stopRequest() ?? CLOSED_OUTPUT;
+    if (await wrapper.terminate(observer.system)) {
+      const name = basename(this.lease.wrapperPath);
+      const root = { pid: wrapper.pid, parentPid: process.pid, name };
+      const intent = this.#intent ?? { cause: "closed", reason: this.#startFailure };
+      const reason = intent.reason ?? describeEnding(intent);
+      const signal = "SIGTERM";
+      state.emit({ ...this.target.subject, type: "signalled", process: root, signal, reason });
+    }
+    await settlesWithin(wrapper.exited, periods.graceMs + TEARDOWN_MARGIN_MS);
+  }
+
+  #decideEnding(cleanup: Cleanup): Ending {
+    const { wrapper, isConfirmed, peakMemoryBytes, lease } = this;
+    const intent = this.#intent ?? this.#stopRequest();
+    const outlivedWrapper =
+      cleanup.signalled.includes(lease.adapterPid ?? 0) && !wrapper?.reports.exited;
+    const startFailure = this.#startFailure;
+    const ending = decideEnding({ wrapper, intent, startFailure, isConfirmed, outlivedWrapper });
+
+    const isUnexpected =
+      isFailure(ending) ||
+      ending.cause === "stopped" ||
+      (ending.cause === "exited" && this.request.isService);
+    const text = this.stderrTail;
+    if (isUnexpected && !lease.role && text) {
+      this.#host.state.notes.write(lease.leaseId, "stderr", { text });
+    }
+    return { ...ending, ...(peakMemoryBytes !== undefined && { peakMemoryBytes }) };
+  }
+
+  #stopRequest(): Intent | undefined {
+    return this.#host.state.notes.read(this.lease.leaseId, "stop");
+  }
+}

@@ -1,0 +1,142 @@
+/** No second agent starts on a conversation while the first lives. */
+import assert from "node:assert/strict";
+import { chmodSync, copyFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { describe, test } from "node:test";
+import { openSession } from "../support/open-session.ts";
+import { fixture } from "../support/paths.ts";
+import { createScene } from "../support/scene.ts";
+import { runPrompt, say, session, startTurn, statesOf } from "../support/sessions.ts";
+import { AS_USER, IS_ROOT, LINUX, UNIX } from "../support/systems.ts";
+import { until } from "../support/wait.ts";
+import { isRunning } from "../support/witness.ts";
+
+const outcomesOf = ({ trees }) => trees.map(({ outcome }) => outcome);
+
+describe("two controllers on one state directory", { ...UNIX, concurrency: 2 }, () => {
+  test("the second is refused by the first's name, until that has closed the session", async (t) => {
+    const { scene, controller, handle, tell } = await openSession(t);
+    await tell("a");
+    const second = await scene.host();
+    const inUse = new RegExp(`in use by another host \\(pid ${process.pid},`);
+
+    await assert.rejects(second.call("ensureSession", session()), inUse);
+    await assert.rejects(
+      second.call("ensureSession", session(undefined, { cwd: scene.treeFolder })),
+      inUse,
+    );
+    await assert.rejects(second.call("say", handle, "x"), inUse);
+    await assert.rejects(second.call("setMode", { handle, mode: "plan" }), inUse);
+    assert.match(
+      (await second.call("closeSession", { handle, discardPersistentState: true })).problem,
+      inUse,
+    );
+    assert.equal((await controller.findSession(handle.sessionKey)).messageCount, 2);
+
+    await controller.closeSession({ handle });
+    assert.equal(await second.call("say", handle, "b"), "a;b;");
+  });
+
+  test("of two that open a key at the same moment, exactly one does", async (t) => {
+    const scene = createScene(t);
+    const controllers = [await scene.controller(), await scene.controller()];
+    for (const key of ["a", "b", "c", "d"]) {
+      const opens = await Promise.allSettled(
+        controllers.map((each) => each.ensureSession(session(key))),
+      );
+      const refusals = opens.flatMap(({ reason }) => reason?.message ?? []);
+      assert.deepEqual(
+        refusals.map((message) => /in use by another host/.test(message)),
+        [true],
+      );
+    }
+  });
+
+  test("the second waits for an agent that the first is stopping", async (t) => {
+    const flags = ["--slow-save", "--log-eof"];
+    const { scene, controller, handle, tell } = await openSession(t, flags, {
+      eofGraceMs: 600_000,
+    });
+    await tell("a");
+    const second = await scene.controller({ eofGraceMs: 600_000 });
+    void controller.shutdown();
+    await until("it is saving", () => scene.agentLog().includes("input ended"));
+
+    assert.equal((await startTurn(second.runtime, handle, "b").result).status, "completed");
+    const [before, after] = await second.listLeases();
+    assert.ok(before.endedAt <= after.startedAt);
+    assert.equal(await say(second.runtime, handle, "c"), "a;b;c;");
+  });
+});
+
+describe(
+  "a tree that cannot be stopped",
+  { skip: LINUX.skip || (!IS_ROOT && "needs a second user"), concurrency: 2 },
+  () => {
+    /** Like any ordinary user's, this host cannot signal another user's process. */
+    const startHost = (scene, options) =>
+      scene.host({ eofGraceMs: 0, ...options }, { prefix: ["setpriv", "--bounding-set=-kill"] });
+
+    test("is reported at each close, and by the next controller, and its agent gets no successor", async (t) => {
+      const scene = createScene(t);
+      const [node, script] = ["node", "agent.mjs"].map((name) => join(scene.treeFolder, name));
+      for (const folder of [dirname(scene.treeFolder), scene.treeFolder]) chmodSync(folder, 0o777);
+      copyFileSync(process.execPath, node);
+      copyFileSync(fixture("agent.mjs"), script);
+      const host = await startHost(scene, {
+        agents: { mock: [...AS_USER, node, script, scene.treeFolder, "--ignore-eof"] },
+      });
+      const handle = await host.call("ensureSession", session());
+      await host.call("say", handle, "a");
+      const [{ adapterPid }] = await host.call("listLeases");
+      const survives = new RegExp(`last agent .*pid ${adapterPid}.* could not be stopped`);
+
+      for (let count = 0; count < 2; count++) {
+        assert.deepEqual(
+          outcomesOf(await host.call("closeSession", { handle, reason: "enough" })),
+          ["incomplete"],
+        );
+      }
+      await assert.rejects(host.call("say", handle, "x"), survives);
+      await host.call("reload");
+      assert.deepEqual(outcomesOf(await host.call("reapStartupOrphans")), ["incomplete"]);
+      await assert.rejects(
+        host.call("say", await host.call("ensureSession", session()), "x"),
+        survives,
+      );
+
+      process.kill(adapterPid, "SIGKILL");
+      assert.equal(await host.call("say", handle, "b"), "a;b;");
+      const leases = await host.call("listLeases");
+      assert.deepEqual(
+        leases.map(({ ending }) => ending?.reason),
+        ["enough", undefined],
+      );
+      process.kill(leases[1].adapterPid, "SIGKILL");
+    });
+
+    test("holds up no conversation if only a helper is left, and a later close clears that", async (t) => {
+      const scene = createScene(t);
+      const host = await startHost(scene);
+      const handle = await host.call("ensureSession", session());
+      await host.call("say", handle, "a");
+      const helper = Number(
+        await host.call(
+          "say",
+          handle,
+          runPrompt([...AS_USER, "perl", "-e", "sleep 120", scene.treeFolder]),
+        ),
+      );
+      assert.deepEqual(outcomesOf(await host.call("closeSession", { handle })), ["incomplete"]);
+      assert.equal(await host.call("say", handle, "b"), "a;b;");
+
+      process.kill(helper, "SIGKILL");
+      await until("it is gone", async () => !(await isRunning(helper)));
+      assert.deepEqual(outcomesOf(await host.call("closeSession", { handle })), [
+        "stopped",
+        "stopped",
+      ]);
+      assert.deepEqual(statesOf(await host.call("listLeases")), ["closed", "closed"]);
+    });
+  },
+);
