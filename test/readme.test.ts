@@ -3,6 +3,7 @@ import { existsSync, globSync, mkdirSync, readFileSync, symlinkSync, writeFileSy
 import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { execa } from "execa";
+import { NEXT_STATE } from "../controller/session/session.ts";
 import { inPackage } from "./support/paths.ts";
 import { createScene } from "./support/scene.ts";
 import { LINUX, UNIX } from "./support/systems.ts";
@@ -39,6 +40,17 @@ test("the README's line for the acpx CLI ends an agent's daemon", LINUX, async (
   assert.equal(await isRunning(helperOf(stdout)), false);
 });
 
+test("the table of a session's states is the one that runs", () => {
+  const page = readFileSync(inPackage("docs/architecture.md"), "utf8");
+  const cellsOf = (row) =>
+    Object.fromEntries(Array.from(row.matchAll(/(\w+) → `(\w+)`/g), ([, ...cell]) => cell));
+  const rows = Array.from(page.matchAll(/^\| `(\w+)` (.*→.*)/gm), ([, state, row]) => [
+    state,
+    cellsOf(row),
+  ]);
+  assert.deepEqual(Object.fromEntries(rows), NEXT_STATE);
+});
+
 test("every link in the manual leads to a page, and to a heading on it", () => {
   const anchorsOf = (page) =>
     Array.from(readFileSync(page, "utf8").matchAll(/^#+ (.*)/gm), ([, heading]) =>
@@ -47,7 +59,7 @@ test("every link in the manual leads to a page, and to a heading on it", () => {
         .replace(/[^\w -]/g, "")
         .replaceAll(" ", "-"),
     );
-  const links = [inPackage("README.md"), ...globSync(inPackage("docs/*.md"))].flatMap((page) =>
+  const links = globSync(inPackage("{.,docs}/*.md")).flatMap((page) =>
     Array.from(
       readFileSync(page, "utf8").matchAll(/\]\((?!https:)([^#)]*)#?([^)]*)\)/g),
       ([, file, anchor]) => ({

@@ -85,8 +85,10 @@ export function startTurn(input: AcpRuntimeTurnInput, schedule: Schedule): Turn 
     result,
     promptStarted: promptStarted.promise,
     cancel,
-    closeStream: async (options) =>
-      void begun.promise.then((turn) => turn?.closeStream(options)).catch(() => undefined),
+    closeStream(options) {
+      begun.promise.then((turn) => turn?.closeStream(options)).catch(() => undefined);
+      return Promise.resolve();
+    },
   };
 }
 

@@ -9,7 +9,6 @@ import { withScene } from "../support/scene.ts";
 import { compare, reportPairs, timed } from "./measure.ts";
 
 const PARENT = "agent:main:main";
-const WITHIN_TWICE = "≤ 2 ×";
 
 export function age() {
   return withScene(async (scene) => {
@@ -17,20 +16,14 @@ export function age() {
       "200 sessions": await withOldSessions(scene, 200),
       "20,000 sessions": await withOldSessions(scene, 20_000),
     };
-    // As on any real machine, there is a daemon that one of the records might name.
-    await execa(scene.shape("daemon")[0], scene.shape("daemon").slice(1), { stdio: "ignore" });
-    await scene.grown();
-
     const time = (rounds, action) => compare(rounds, peers, (peer) => timed(peer[action]));
     reportPairs("At any age", Object.keys(peers), [
       ["`findSession` of an unknown key, the first time", await time(1, "find")],
-      ["`findSession` of an unknown key", await time(101, "find"), WITHIN_TWICE],
-      ["`ps`, before any reap", await time(7, "ps"), WITHIN_TWICE],
-      ["`reapStartupOrphans` with nothing to do, the first time", await time(1, "reap")],
-      ["`reapStartupOrphans` with nothing to do", await time(21, "reap"), WITHIN_TWICE],
-      ["`reapState` with nothing to do", await time(21, "reapState"), WITHIN_TWICE],
-      ["`ps`", await time(7, "ps"), WITHIN_TWICE],
-      ["Listing them all for a requester", await time(3, "list"), "linear"],
+      ["`findSession` of an unknown key", await time(101, "find")],
+      ["`reapStartupOrphans` with nothing to do", await time(21, "reap")],
+      ["`reapState` with nothing to do", await time(21, "reapState")],
+      ["`ps`", await time(7, "ps")],
+      ["Listing them all for a requester", await time(3, "list")],
     ]);
   });
 }

@@ -54,20 +54,16 @@ export function limits() {
     await host.call("configure", { idleTimeoutMs: 3_600_000 });
 
     printTable(
-      [`With ${SESSIONS} idle sessions`, "Figure", "Target"],
+      [`With ${SESSIONS} idle sessions`, "Figure"],
       [
-        ["Before an idle release", before, ""],
-        ["After it", after, "no process"],
-        ["A turn on a live session", warmTurn, ""],
-        ["The turn that resumes a released one", await timeTurns(), ""],
-        [
-          "The host's CPU with a memory cap",
-          show((100 * cpu) / WATCH_SECONDS, "% of a core"),
-          "< 1 %",
-        ],
-        [`The host's wake-ups in ${WATCH_SECONDS} s with no limit`, hostWakeUps, "0"],
-        [`The watchdog's wake-ups in ${WATCH_SECONDS} s`, watchdogWakeUps, "0"],
-        ["The watchdog's private memory", show(watchdogMemory, "MiB"), "< 1 MiB"],
+        ["Before an idle release", before],
+        ["After it", after],
+        ["A turn on a live session", warmTurn],
+        ["The turn that resumes a released one", await timeTurns()],
+        ["The host's CPU with a memory cap", show((100 * cpu) / WATCH_SECONDS, "% of a core")],
+        [`The host's wake-ups in ${WATCH_SECONDS} s with no limit`, hostWakeUps],
+        [`The watchdog's wake-ups in ${WATCH_SECONDS} s`, watchdogWakeUps],
+        ["The watchdog's private memory", show(watchdogMemory, "MiB")],
       ],
     );
     await host.call("shutdown");

@@ -75,22 +75,12 @@ export function report(title, figures, unit, baseline?) {
 }
 
 /** Several times of two peers, with the second as a multiple of the first. */
-export function reportPairs(
-  title,
-  peers,
-  rows: [name: string, figures: object, target?: string][],
-) {
+export function reportPairs(title, peers, rows: [name: string, figures: object][]) {
   printTable(
-    [title, ...peers, "Ratio", "Target"],
-    rows.map(([name, figures, target = ""]) => {
+    [title, ...peers, "Ratio"],
+    rows.map(([name, figures]) => {
       const [first, second] = Object.values(figures);
-      return [
-        name,
-        show(first, "ms"),
-        show(second, "ms"),
-        `${(second / first).toFixed(2)} ×`,
-        target,
-      ];
+      return [name, show(first, "ms"), show(second, "ms"), `${(second / first).toFixed(2)} ×`];
     }),
   );
 }

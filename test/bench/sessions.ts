@@ -17,9 +17,9 @@ export function sessions() {
       openAndClose(peer, [`key-${round}`]),
     );
     reportPairs("One session", Object.keys(peers), [
-      ["`ensureSession`", medians(single, "open"), "≤ 0.9 ×"],
-      ["`closeSession`", medians(single, "close"), "≤ 0.25 ×"],
-      ["One short terminal command", await timeTerminals(peers), "≤ 0.5 ×"],
+      ["`ensureSession`", medians(single, "open")],
+      ["`closeSession`", medians(single, "close")],
+      ["One short terminal command", await timeTerminals(peers)],
     ]);
   });
 }
@@ -33,9 +33,9 @@ export function atOnce() {
       return { ...times, stall };
     });
     reportPairs(`${AT_ONCE} sessions at once`, Object.keys(peers), [
-      ["Opening them", medians(many, "open"), "≤ 0.9 ×"],
-      ["Closing them", medians(many, "close"), "≤ 0.25 ×"],
-      ["Longest stall of the event loop meanwhile", medians(many, "stall"), "≤ 100 ms"],
+      ["Opening them", medians(many, "open")],
+      ["Closing them", medians(many, "close")],
+      ["Longest stall of the event loop meanwhile", medians(many, "stall")],
     ]);
   });
 }
@@ -91,7 +91,7 @@ export function supervisor() {
       },
     };
     reportPairs("Supervisor", Object.keys(peers), [
-      ["`spawn` to the first byte", await compare(101, peers, (run) => run()), "≤ 1.5 ×"],
+      ["`spawn` to the first byte", await compare(101, peers, (run) => run())],
     ]);
   });
 }

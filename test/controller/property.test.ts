@@ -8,7 +8,7 @@ import { join } from "node:path";
 import { describe, test } from "node:test";
 import { setTimeout } from "node:timers/promises";
 import { stopState } from "acpx-lifecycle";
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { createScene } from "../support/scene.ts";
 import { say, session, startTurn } from "../support/sessions.ts";
 import { FULL_MATRIX, UNIX } from "../support/systems.ts";
