@@ -4,6 +4,7 @@ import { errorMessage } from "../platform/errors.ts";
 import { EXIT, UsageError } from "./exit.ts";
 import { history, type HistoryOptions } from "./history.ts";
 import { warn } from "./print.ts";
+import { prune, type PruneOptions } from "./prune.ts";
 import { ps, SORT_KEYS, type PsOptions } from "./ps.ts";
 import { reap } from "./reap.ts";
 import type { Caller, CommonOptions } from "./state-dir.ts";
@@ -28,7 +29,7 @@ export function addCommands(parent: Command, caller: Caller): void {
 
   addCommand(parent, "history", "show when and why agents ended, newest first")
     .argument("[session-or-lease]", "a session's key, or a lease's id to see its last stderr")
-    .option("--since <when>", "such as 30m, 12h, 7d or 2026-03-01T22:00", parseSince)
+    .option("--since <when>", "such as 30m, 12h, 7d or 2026-03-01T22:00", parsePast)
     .option("--failed", "only crashes, and other endings that nobody asked for")
     .option("-n, --limit <count>", "at most so many (default: 20, or all with --json)", parseLimit)
     .action((target: string | undefined, options: HistoryOptions) =>
@@ -38,6 +39,11 @@ export function addCommands(parent: Command, caller: Caller): void {
   addCommand(parent, "reap", "stop the processes that a dead Gateway or other host left running")
     .option(...DRY_RUN)
     .action((options: CommonOptions) => exitWith(reap(options, caller)));
+
+  addCommand(parent, "prune", "remove closed sessions, with their conversations and archives")
+    .requiredOption("--older-than <when>", "closed longer ago than this, such as 30d", parsePast)
+    .option(...DRY_RUN)
+    .action((options: PruneOptions) => exitWith(prune(options, caller)));
 
   addCommand(parent, "doctor", "find out what this machine can guarantee").action(
     (options: CommonOptions) =>
@@ -66,7 +72,7 @@ export async function exitWith(outcome: Promise<number>): Promise<void> {
   });
 }
 
-function parseSince(text: string): number {
+function parsePast(text: string): number {
   const time = parseTime(text);
   if (time !== undefined) return time;
   throw new InvalidArgumentError(

@@ -38,19 +38,23 @@ export async function history(
 }
 
 function drawEntry(entry: HistoryEntry): string[] {
-  const { sessionKey, startedAt, endedAt, ending, spared, hasStderr, stderr } = entry;
+  const { sessionKey, startedAt, endedAt, ending, spared, stopped, hasStderr, stderr } = entry;
   const facts = [
     drawLease(entry),
     endedAt !== undefined && `ran for ${drawDuration(endedAt - startedAt)}`,
     ending?.peakMemoryBytes !== undefined && `peak ${describeMemory(ending.peakMemoryBytes)}`,
     hasStderr && "stderr kept",
   ].filter(Boolean);
-  const left = spared?.map(({ name, pid }) => `${name} (${pid})`).join(", ");
+  const list = (title: string, processes: HistoryEntry["spared"]): string[] => {
+    const names = processes?.map(({ name, pid }) => `${name} (${pid})`).join(", ");
+    return names ? [`  ${title}: ${escapeControls(names)}`] : [];
+  };
   const output = stderr?.split(/\r?\n/).map((line) => `  │ ${escapeControls(line, "\t")}`);
   return [
     `${drawTime(endOf(entry))}  ${drawKey(sessionKey)}  ${facts.join(", ")}`,
     `  ${drawEnding(entry)}`,
-    ...(left ? [`  left running on purpose: ${escapeControls(left)}`] : []),
+    ...list("stopped with it", stopped),
+    ...list("left running on purpose", spared),
     ...(output ? ["  its stderr ended with:", ...output] : []),
   ];
 }

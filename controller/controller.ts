@@ -10,6 +10,7 @@ import {
   warnOfUnmetLimits,
 } from "../leases/internal.ts";
 import { Acpx } from "./acpx/acpx.ts";
+import type { PrepareLaunch } from "./acpx/launch.ts";
 import { checkAcpxOptions } from "./acpx/options.ts";
 import type { ControllerOptions, LifecycleController } from "./api.ts";
 import {
@@ -23,22 +24,40 @@ import { findRow, indexOneShots, listRows } from "./owners/rows.ts";
 import { closeSession, createRuntime } from "./runtime.ts";
 import { closeOwned } from "./session/owned.ts";
 import { Registry } from "./session/registry.ts";
-import { addSessionStores, OWNERS_FOLDER, shareSettings, withHostSettings } from "./state.ts";
+import { SessionRetention } from "./session/retention.ts";
+import {
+  addSessionStores,
+  OWNERS_FOLDER,
+  shareSettings,
+  withHostSettings,
+  type SessionState,
+} from "./state.ts";
 
-export function createLifecycleController(
+export async function createLifecycleController(
   options: ControllerOptions,
 ): Promise<LifecycleController> {
-  return create(options, false);
+  return (await create(options)).controller;
 }
 
 /** For a command that runs beside a host. It obeys that host's settings, and leaves none of its own. */
 export async function createGuestController(
   options: ControllerOptions,
 ): Promise<LifecycleController> {
-  return create(withHostSettings(options), true);
+  return (await create(withHostSettings(options), { isGuest: true })).controller;
 }
 
-async function create(options: ControllerOptions, isGuest: boolean): Promise<LifecycleController> {
+/** For the plugin, which knows particular agents, and keeps notes of its own with each session. */
+export function createGatewayController(
+  options: ControllerOptions,
+  prepareLaunch?: PrepareLaunch,
+): Promise<{ controller: LifecycleController; state: SessionState }> {
+  return create(options, { prepareLaunch });
+}
+
+async function create(
+  options: ControllerOptions,
+  { isGuest = false, prepareLaunch }: { isGuest?: boolean; prepareLaunch?: PrepareLaunch } = {},
+): Promise<{ controller: LifecycleController; state: SessionState }> {
   const settings = readSettings(options);
   checkAcpxOptions(options);
   const state = addSessionStores(
@@ -50,9 +69,10 @@ async function create(options: ControllerOptions, isGuest: boolean): Promise<Lif
   if (!isGuest) await shareSettings(state, settings);
 
   const host = new LeaseHost(prepared, [OWNERS_FOLDER]);
-  const acpx = await Acpx.create({ state, host, settings }, options);
+  const acpx = await Acpx.create({ state, host, settings, prepareLaunch }, options);
   const registry = new Registry({ state, host, settings, acpx });
   const runtime = createRuntime(state, acpx, registry);
+  const retention = new SessionRetention(state, settings, registry);
   await indexOneShots(state);
   const rows = { state, observer: host.observer };
 
@@ -63,10 +83,11 @@ async function create(options: ControllerOptions, isGuest: boolean): Promise<Lif
     warnOfUnmetLimits(prepared.platform, changes, state.emit);
     host.applySettings();
     registry.applySettings();
+    retention.applySettings();
     if (!isGuest) await shareSettings(state, settings);
   }
 
-  return {
+  const controller: LifecycleController = {
     get gatewayInstanceId() {
       return host.observer.gatewayInstanceId;
     },
@@ -79,7 +100,11 @@ async function create(options: ControllerOptions, isGuest: boolean): Promise<Lif
       const ownerKey = parseInput(z.string().trim().min(1), sessionKey, "session key");
       return closeOwned(state, registry, ownerKey, reason);
     },
-    reapStartupOrphans: (input) => host.reap(input),
+    async reapStartupOrphans(input) {
+      const report = await host.reap(input);
+      if (!input?.dryRun) await retention.run();
+      return report;
+    },
     verifyOwnedTree: (lease) => verifyOwnedTree(host.observer, lease),
     listLeases: () => state.leases.all(),
     listSessions: () => listRows(rows),
@@ -89,4 +114,5 @@ async function create(options: ControllerOptions, isGuest: boolean): Promise<Lif
     configure,
     shutdown: () => registry.shutdown(),
   };
+  return { controller, state };
 }

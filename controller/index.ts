@@ -1,3 +1,5 @@
+export { commandsOf } from "./acpx/acpx.ts";
+export type { Launch, PrepareLaunch } from "./acpx/launch.ts";
 export { sendMessage, type HistoryMessage, type Reply } from "./acpx/talk.ts";
 export type {
   AcpRuntimeEnsureInput,
@@ -14,7 +16,11 @@ export type {
   ControllerOptions,
   LifecycleController,
 } from "./api.ts";
-export { createGuestController, createLifecycleController } from "./controller.ts";
+export {
+  createGatewayController,
+  createGuestController,
+  createLifecycleController,
+} from "./controller.ts";
 export {
   SessionAccessError,
   type HostSessions,

@@ -16,6 +16,8 @@ const lifecycleOptions = z.object({
   idleTimeoutMs: z.int().positive().optional(),
   /** A launch beyond this many agents first releases an idle one. Off by default. */
   maxLiveSessions: z.int().positive().max(MOST_LIVE_SESSIONS).optional(),
+  /** A session that has been closed for this long is removed. Off by default. */
+  closedSessionRetentionMs: z.int().min(0).optional(),
   /** False leaves the agent of a record without a lease running, whatever the proof. */
   legacy: z.boolean().default(true),
   /** Whose `acpx` folder has the official plugin's wrappers. Default: the parent of a `stateDir` named `acpx`. */
@@ -32,6 +34,7 @@ export const adjustableOptions = lifecycleOptions.pick({
   oomScoreAdj: true,
   retentionMs: true,
   maxFinishedLeases: true,
+  closedSessionRetentionMs: true,
 });
 
 /** Those that a command beside the host has to obey. */

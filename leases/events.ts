@@ -23,6 +23,10 @@ export type LifecycleEvent = Subject & { reason: string } & (
     | { type: "refused"; process?: ProcessSummary; outcome?: Outcome }
     | { type: "finished"; lease: AcpxProcessLease; ending: Ending }
     | { type: "expired" }
+    /** A closed session was removed. */
+    | { type: "pruned" }
+    /** A piece of what an agent wrote between turns. No other event has anything of a conversation. */
+    | { type: "output"; text: string }
     | { type: "archived"; path: string }
     /** A file or an option could not be used, or a step failed, and the work went on without it. */
     | { type: "problem"; path?: string }

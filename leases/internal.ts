@@ -23,7 +23,13 @@ export type { TreeRequest } from "./start/request.ts";
 export { createHider, programOf, type Hide } from "./start/secrets.ts";
 export type { WrapperProcess } from "./start/wrapper-process.ts";
 export { describeStatus, intentOf, type Intent } from "./store/ending.ts";
-export { describeFailure, makePrivateFolder, namesIn, UNREADABLE } from "./store/files.ts";
+export {
+  describeFailure,
+  makePrivateFolder,
+  namesIn,
+  removeFile,
+  UNREADABLE,
+} from "./store/files.ts";
 export { versioned, type Format, type StateFiles } from "./store/files.ts";
 export { readHostSettings, saveHostSettings } from "./store/host-settings.ts";
 export { peekInstanceId } from "./store/instance-id.ts";

@@ -2,5 +2,5 @@
 export { readHistory, type HistoryEntry, type HistoryQuery } from "./history.ts";
 export { LookupError, SHORT_ID_CHARS } from "./lookup.ts";
 export { findChildren, findGaps, findRunning, killRoot } from "./self-test.ts";
-export { assertOwnState, inspectState, reapState, stopState } from "./state.ts";
+export { assertOwnState, inspectState, pruneState, reapState, stopState } from "./state.ts";
 export type { StateSnapshot, StopOptions } from "./state.ts";

@@ -8,10 +8,12 @@ import {
   listRows,
   listRowsOf,
   OPTION_NAMES,
+  prune,
   readSettings,
   withHostSettings,
   type AcpSessionRow,
   type LifecycleOptions,
+  type PruneReport,
   type SessionState,
   type Settings,
 } from "../controller/stored.ts";
@@ -105,6 +107,16 @@ export async function stopState(options: LifecycleOptions & StopOptions): Promis
   const unleased = (await Promise.all(targets.map((key) => findUnleased(scope, key, key)))).flat();
   const reports = [stopLeases(scope, leases, intent, options), clear(scope, unleased, options)];
   return combineReports((await Promise.all(reports)).flat());
+}
+
+/** Removes the sessions that were closed before a time, with their owners and archives. */
+export async function pruneState(
+  options: LifecycleOptions & ReapOptions & { closedBefore: number },
+): Promise<PruneReport> {
+  const [dryRun, { closedBefore }] = [readDryRun(options), options];
+  if (!dryRun) assertOwnState(options);
+  const { state } = await openFromOutside(options, ["dryRun", "closedBefore"]);
+  return prune(state, { closedBefore, dryRun });
 }
 
 /** An option that is not given is the one that the directory's last host had. */

@@ -23,6 +23,8 @@ export type Usage = {
   memoryBytes: number;
   /** The process's own, in user and kernel mode. */
   cpuMs: number;
+  /** That of its children which have ended, where the back end can tell. */
+  childCpuMs?: number;
 };
 
 /**

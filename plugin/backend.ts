@@ -3,13 +3,16 @@ import {
   type AcpRuntimeHandle,
   type ControlledRuntime,
   type LifecycleController,
+  type SessionState,
 } from "../controller/index.ts";
-import { openStateDir } from "../leases/internal.ts";
+import type { Command } from "../platform/types.ts";
 import { findGaps } from "../operator/index.ts";
+import { Choices } from "./choices.ts";
 import { ensureSession, type GatewayEnsureInput, type GatewayHandle } from "./ensure.ts";
 import type { FindGatewayRow } from "./host.ts";
+import type { Notices } from "./notices.ts";
 import { describeAgent } from "./status.ts";
-import { Notices } from "./turns.ts";
+import { vendorOf, type Vendor } from "./vendors.ts";
 
 /** ACPX's runtime, in the shape that OpenClaw's core calls. */
 export type Backend = Omit<ControlledRuntime, "ensureSession" | "prepareFreshSession"> & {
@@ -21,10 +24,13 @@ export type Backend = Omit<ControlledRuntime, "ensureSession" | "prepareFreshSes
 };
 
 type Surroundings = {
-  stateDir: string;
+  state: SessionState;
+  notices: Notices;
   reaped: Promise<unknown>;
   warnings: string[];
   findRow: FindGatewayRow;
+  commandOf: (agent: string) => Command;
+  log: (message: string) => void;
 };
 
 /** `timeoutSeconds` bounds start-up and controls. Core has its own limit for turns. */
@@ -32,11 +38,18 @@ const NO_TIMEOUT = { timeoutMs: 0 };
 
 export function createBackend(
   controller: LifecycleController,
-  { stateDir, reaped, warnings, findRow }: Surroundings,
+  { state, notices, reaped, warnings, findRow, commandOf, log }: Surroundings,
 ): Backend {
   const { runtime, containment } = controller;
-  const { leases } = openStateDir(stateDir);
-  const notices = new Notices();
+  const vendorNamed = (agent?: string): Partial<Vendor> =>
+    vendorOf(agent, agent ? commandOf(agent) : []);
+  const warn = (sessionKey: string, message: string): void =>
+    log(`${JSON.stringify(sessionKey)}: ${message}`);
+  const choices = new Choices({
+    runtime,
+    warn,
+    vendorOf: ({ sessionKey }) => vendorNamed(state.owners.find(sessionKey)?.agent),
+  });
   const startTurn: Backend["startTurn"] = (input) =>
     notices.addTo(runtime.startTurn({ ...input, ...NO_TIMEOUT }), input.handle);
   return {
@@ -44,24 +57,35 @@ export function createBackend(
     async ensureSession(input) {
       // An orphaned adapter may still be working on this conversation.
       await reaped;
-      return ensureSession(controller, input, findRow);
+      return ensureSession(input, {
+        ...{ controller, choices, findRow, vendor: vendorNamed(input.agent) },
+        warn: (message) => warn(input.sessionKey, message),
+        tell: (message) => notices.addNote(input.sessionKey, message),
+      });
     },
     startTurn,
     runTurn: (input) => eventsOf(() => startTurn(input)),
     setMode: (input) => notices.watch(runtime.setMode(input), input.handle),
-    setModel: (input) => notices.watch(runtime.setModel(input), input.handle),
-    setConfigOption: (input) => notices.watch(runtime.setConfigOption(input), input.handle),
-    prepareFreshSession: ({ sessionKey, persistedHandle }) =>
-      runtime.prepareFreshSession({
+    async setModel({ model, ...input }) {
+      await notices.watch(choices.set({ ...input, key: "model", value: model }), input.handle);
+    },
+    setConfigOption: (input) => notices.watch(choices.set(input), input.handle),
+    async close(input) {
+      await runtime.close(input);
+      if (input.discardPersistentState) notices.forget(input.handle.sessionKey);
+    },
+    async prepareFreshSession({ sessionKey, persistedHandle }) {
+      await runtime.prepareFreshSession({
         handle: persistedHandle ?? { sessionKey, backend: "acpx", runtimeSessionName: sessionKey },
-      }),
+      });
+      notices.forget(sessionKey);
+    },
     async getStatus(input) {
       const status = await runtime.getStatus(input);
       // Core asks before every turn, and drops the session's handle if this fails.
       const row = await controller.findSession(input.handle.sessionKey).catch(() => undefined);
       if (!row) return status;
-      const ending = row.leaseId === undefined ? undefined : leases.find(row.leaseId)?.ending;
-      return { ...status, summary: `${describeAgent(row, ending)} ${status.summary ?? ""}` };
+      return { ...status, summary: `${await describeAgent(row, state)} ${status.summary ?? ""}` };
     },
     async doctor() {
       const report = await runtime.doctor();

@@ -1,6 +1,7 @@
 /** OpenClaw's own MCP servers, which give an agent the Gateway's tools. The agent starts them. */
 import { existsSync, realpathSync } from "node:fs";
 import { fileURLToPath } from "node:url";
+import type { McpServer, McpServerStdio } from "@agentclientprotocol/sdk";
 
 export const BRIDGES = {
   pluginToolsMcpBridge: { name: "openclaw-plugin-tools", script: "plugin-tools-serve.js" },
@@ -8,12 +9,8 @@ export const BRIDGES = {
 };
 
 export type Bridge = (typeof BRIDGES)[keyof typeof BRIDGES];
-export type McpServer = {
-  name: string;
-  command: string;
-  args: string[];
-  env: { name: string; value: string }[];
-};
+
+const SESSION_VARIABLE = "OPENCLAW_TOOLS_MCP_AGENT_SESSION_KEY";
 
 /** An agent may give its MCP servers an empty environment, and they must still find this Gateway. */
 const WHEREABOUTS = [
@@ -27,7 +24,7 @@ const WHEREABOUTS = [
 export function createBridges(
   bridges: Bridge[],
   gatewayStateDir: string,
-): (sessionKey: string) => McpServer[] {
+): (sessionKey: string) => McpServerStdio[] {
   const servers = bridges.map(({ name, script }) => ({
     name,
     command: process.execPath,
@@ -39,10 +36,15 @@ export function createBridges(
         ({ value }) => value,
       ),
       { name: "OPENCLAW_STATE_DIR", value: gatewayStateDir },
-      { name: "OPENCLAW_TOOLS_MCP_AGENT_SESSION_KEY", value: sessionKey },
+      { name: SESSION_VARIABLE, value: sessionKey },
     ];
     return servers.map((server) => ({ ...server, env }));
   };
+}
+
+export function isBridge(server: McpServer): server is McpServerStdio {
+  const isOurs = "command" in server && server.command === process.execPath;
+  return isOurs && server.env.some(({ name }) => name === SESSION_VARIABLE);
 }
 
 function findScript(script: string): string {

@@ -10,6 +10,7 @@ import { adjustableOptions, readSettings, wordsOf } from "../controller/stored.t
 import { parseInput } from "../leases/internal.ts";
 import { splitOnWindows } from "../platform/agent-line.ts";
 import { BRIDGES, createBridges, type Bridge } from "./bridges.ts";
+import { isListed, type EnvRules } from "./credentials.ts";
 import type { GatewayConfig, ServiceContext } from "./host.ts";
 import { PLUGIN_ID } from "./names.ts";
 
@@ -29,6 +30,9 @@ const LIMITS = Object.keys(adjustableOptions.shape) as (keyof AdjustableOptions)
 export const LIMIT_PATHS = LIMITS.map((key) => `plugins.entries.${PLUGIN_ID}.config.${key}`);
 
 const text = z.string().trim().min(1);
+const variableNames = z
+  .array(text.regex(/^[^\s=$*,]+$/, "Expected one variable's whole name, such as SLACK_BOT_TOKEN"))
+  .default([]);
 const program = { command: text, args: z.array(z.string()).default([]) };
 
 export const configSchema = z.strictObject({
@@ -60,6 +64,9 @@ export const configSchema = z.strictObject({
   maxLiveSessions: z.number().optional(),
   maxMemoryBytes: z.number().optional(),
   oomScoreAdj: z.number().optional(),
+  closedSessionRetentionMs: z.number().optional(),
+  withholdEnv: variableNames,
+  passEnv: variableNames,
 });
 
 /** Outside the service, secrets in the rest of the config are still references. */
@@ -74,7 +81,7 @@ type Places = Pick<ServiceContext, "stateDir" | "workspaceDir">;
 export function readConfig(
   pluginConfig: unknown,
   gateway: Places & { config: GatewayConfig },
-): { options: ControllerOptions; warnings: string[] } {
+): { options: ControllerOptions; rules: EnvRules; warnings: string[] } {
   const config = parseInput(configSchema, pluginConfig ?? {}, "plugin config");
   const options: ControllerOptions = {
     ...knownOptions(config),
@@ -89,7 +96,7 @@ export function readConfig(
     mcpServers: mcpServersOf(config, gateway),
   };
   checkGrace(options);
-  return { options, warnings: warningsOf(config, gateway.config) };
+  return { options, rules: rulesOf(config), warnings: warningsOf(config, gateway.config) };
 }
 
 /** What a command needs to work on the state directory. The host has left the rest there. */
@@ -145,6 +152,12 @@ function bridgesOf(config: Config): Bridge[] {
 function argvOf({ command, args }: Config["agents"][string]): string[] {
   const isPath = isAbsolute(command) && existsSync(command);
   return [...(isPath ? [command] : wordsOf(splitOnWindows(command))), ...args];
+}
+
+function rulesOf({ withholdEnv, passEnv }: Config): EnvRules {
+  const inBoth = passEnv.find((name) => isListed(name, withholdEnv));
+  if (inBoth === undefined) return { withholdEnv, passEnv };
+  throw new Error(`${inBoth} is in both withholdEnv and passEnv. Remove it from one of them.`);
 }
 
 function checkGrace(options: ControllerOptions): void {

@@ -2,59 +2,102 @@ import {
   SessionOwnerError,
   type AcpRuntimeEnsureInput,
   type AcpRuntimeHandle,
-  type EnsureSessionInput,
   type LifecycleController,
 } from "../controller/index.ts";
-import { errorCode } from "../platform/errors.ts";
+import { errorCode, errorMessage } from "../platform/errors.ts";
+import { foreignModel, type Choices } from "./choices.ts";
 import type { FindGatewayRow } from "./host.ts";
+import { readModel } from "./models.ts";
+import type { Vendor } from "./vendors.ts";
 
-/** Core also sends `thinking`, which it then sets itself, as a config option, before a turn. */
 export type GatewayEnsureInput = Omit<AcpRuntimeEnsureInput, "sessionOptions"> & {
   agentId?: string;
   persistedHandle?: AcpRuntimeHandle;
   model?: string;
   /** Unset when the model is only an inherited default. */
   modelExplicit?: boolean;
+  thinking?: string;
+  thinkingExplicit?: boolean;
   env?: Record<string, string>;
 };
 
-export type GatewayHandle = AcpRuntimeHandle & { appliedModel?: { kind: "dropped" } };
+export type GatewayHandle = AcpRuntimeHandle & {
+  appliedModel?: { kind: "dropped" };
+  appliedThinking?: { kind: "dropped" } | { kind: "applied"; thinking: string };
+};
 
-const MODEL_UNSUPPORTED = "ACP_MODEL_UNSUPPORTED";
+type Surroundings = {
+  controller: LifecycleController;
+  choices: Choices;
+  vendor: Partial<Vendor>;
+  findRow: FindGatewayRow;
+  warn(message: string): void;
+  /** For what the session's user asked for, and so has to hear of. */
+  tell(message: string): void;
+};
+
+/** ACPX refuses a model that an agent does not list, and an agent may refuse one itself. */
+const MODEL_REFUSED = /session\/set_(model|config_option)|config option model/;
+const DROPPED = { kind: "dropped" } as const;
 
 export async function ensureSession(
-  controller: LifecycleController,
   input: GatewayEnsureInput,
-  findRow: FindGatewayRow,
+  around: Surroundings,
 ): Promise<GatewayHandle> {
-  const { sessionKey, agentId, agent, mode, cwd, model, modelExplicit, env } = input;
-  const request = {
-    sessionKey,
-    agent,
-    mode,
-    cwd,
-    resumeSessionId: await resumeIdOf(controller, input),
-  };
-  const { spawnedBy, parentSessionKey } = findRow({ sessionKey, agentId }) ?? {};
+  const { controller, choices, vendor } = around;
+  const { sessionKey, model, modelExplicit, thinkingExplicit } = input;
+  const choice = model === undefined ? undefined : readModel(model, vendor);
+  const latestLease = async (): Promise<unknown> =>
+    (await controller.findSession(sessionKey))?.leaseId;
+  const thinking =
+    thinkingExplicit === false
+      ? (choice?.thinking ?? input.thinking)
+      : (input.thinking ?? choice?.thinking);
+  const before = thinking && (await latestLease());
 
-  async function open(
-    sessionOptions: EnsureSessionInput["sessionOptions"],
-  ): Promise<AcpRuntimeHandle> {
-    try {
-      const owner = { agentId, spawnedBy, parentSessionKey };
-      return await controller.ensureSession({ ...request, sessionOptions, ...owner });
-    } catch (error) {
-      if (!(error instanceof SessionOwnerError)) throw error;
-      // The Gateway's row has changed since. The first owner stands, and the session stays usable.
-      return controller.ensureSession({ ...request, sessionOptions });
-    }
+  let handle: GatewayHandle | undefined;
+  let refusal: unknown = model && foreignModel(model, vendor);
+  for (const name of choice?.names ?? [undefined]) {
+    handle ??= await open(input, name, around).catch((error: unknown) => {
+      const isRefused =
+        errorCode(error) === "ACP_MODEL_UNSUPPORTED" || MODEL_REFUSED.test(errorMessage(error));
+      if (name === undefined || !isRefused) throw error;
+      refusal = error;
+      return undefined;
+    });
+  }
+  if (!handle) {
+    if (modelExplicit) throw refusal;
+    handle = { ...(await open(input, undefined, around)), appliedModel: DROPPED };
+    around.warn(`The inherited model "${model}" was not set. ${errorMessage(refusal)}`);
   }
 
+  // A conversation that goes on has no agent yet. Core sets its options before its next turn.
+  if (!thinking || before === (await latestLease())) return handle;
   try {
-    return await open({ model, env });
+    const { level } = await choices.setThinking({ handle, value: thinking });
+    return { ...handle, appliedThinking: { kind: "applied", thinking: level } };
   } catch (error) {
-    if (errorCode(error) !== MODEL_UNSUPPORTED || modelExplicit || model === undefined) throw error;
-    return { ...(await open({ env })), appliedModel: { kind: "dropped" } };
+    around[thinkingExplicit === false ? "warn" : "tell"](errorMessage(error));
+    return { ...handle, appliedThinking: DROPPED };
+  }
+}
+
+async function open(
+  input: GatewayEnsureInput,
+  model: string | undefined,
+  { controller, findRow }: Surroundings,
+): Promise<AcpRuntimeHandle> {
+  const { sessionKey, agentId, agent, mode, cwd, env } = input;
+  const resumeSessionId = await resumeIdOf(controller, input);
+  const request = { sessionKey, agent, mode, cwd, resumeSessionId, sessionOptions: { model, env } };
+  const { spawnedBy, parentSessionKey } = findRow({ sessionKey, agentId }) ?? {};
+  try {
+    return await controller.ensureSession({ ...request, agentId, spawnedBy, parentSessionKey });
+  } catch (error) {
+    if (!(error instanceof SessionOwnerError)) throw error;
+    // The Gateway's row has changed since. The first owner stands, and the session stays usable.
+    return controller.ensureSession(request);
   }
 }
 

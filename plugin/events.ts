@@ -6,6 +6,8 @@ const LEVELS: Record<LifecycleEvent["type"], keyof Logger> = {
   opened: "debug",
   signalled: "debug",
   expired: "debug",
+  output: "debug",
+  pruned: "info",
   finished: "info",
   spared: "info",
   archived: "info",
@@ -18,7 +20,9 @@ export function publishEvent(
   { logger, gatewayEvents }: ServiceContext,
   event: LifecycleEvent,
 ): void {
-  const { type, ...fields } = event;
+  // What an agent says is for its session's user alone.
+  const shown = { ...event, text: undefined };
+  const { type, ...fields } = shown;
   // As JSON, since a process chooses its own name and could otherwise forge a line.
   const json = JSON.stringify(
     "lease" in fields ? { ...fields, lease: fields.lease.state } : fields,
@@ -28,7 +32,7 @@ export function publishEvent(
     `acpx-lifecycle: ${type} ${json}${advice ? ` See "${advice}".` : ""}`,
   );
   // The Gateway refuses a payload with an undefined field.
-  gatewayEvents?.emit(type, JSON.parse(JSON.stringify(event)), ADMIN_ONLY);
+  gatewayEvents?.emit(type, JSON.parse(JSON.stringify(shown)), ADMIN_ONLY);
 }
 
 /** For an event that an operator should look into, the command to do it with. */

@@ -3,7 +3,10 @@ import type { Command } from "commander";
 
 export type PluginApi = {
   pluginConfig?: unknown;
-  runtime: { agent: { session: { getSessionEntry: FindGatewayRow } } };
+  runtime: {
+    agent: { session: { getSessionEntry: FindGatewayRow } };
+    config?: { current(): GatewayConfig };
+  };
   registerService(service: {
     id: string;
     start(context: ServiceContext): Promise<void>;
@@ -41,6 +44,10 @@ export type GatewayConfig = {
     backend?: string;
     dispatch?: { enabled?: boolean };
   };
+  gateway?: { auth?: unknown; remote?: unknown };
+  channels?: unknown;
+  hooks?: unknown;
+  cron?: unknown;
   plugins?: { entries?: Record<string, { enabled?: boolean; config?: unknown }> };
 };
 

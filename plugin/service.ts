@@ -6,7 +6,8 @@ import {
   unregisterAcpRuntimeBackend,
 } from "openclaw/plugin-sdk/acp-runtime-backend";
 import {
-  createLifecycleController,
+  commandsOf,
+  createGatewayController,
   type AdjustableOptions,
   type LifecycleController,
 } from "../controller/index.ts";
@@ -17,8 +18,10 @@ import { readConfig, readLimits, STOP_LIMIT_MS } from "./config.ts";
 import { publishEvent } from "./events.ts";
 import { TreeHealth } from "./health.ts";
 import type { GatewayConfig, PluginApi, ServiceContext } from "./host.ts";
+import { Launches } from "./launches.ts";
 import type { Sessions } from "./methods.ts";
 import { COMMAND, PLUGIN_ID } from "./names.ts";
+import { Notices } from "./notices.ts";
 
 /** A session stays with the backend id that opened it, so this is the official plugin's. */
 const BACKEND_ID = "acpx";
@@ -34,6 +37,8 @@ type Running = Sessions & {
   limits: AdjustableOptions;
   backend: Backend;
   reaped: Promise<unknown>;
+  launches: Launches;
+  notices: Notices;
 };
 
 export class LifecycleService {
@@ -57,12 +62,16 @@ export class LifecycleService {
 
   async stop(): Promise<void> {
     if (!this.#running) return;
-    const { context, controller, backend, reaped, health } = this.#running;
+    const { context, controller, backend, reaped, health, launches, notices } = this.#running;
     this.#running = undefined;
     health.stop();
     if (isRegistered(backend)) unregisterAcpRuntimeBackend(BACKEND_ID);
 
-    const stopped = Promise.all([controller.shutdown(), reaped]);
+    const stopped = Promise.all([
+      controller.shutdown().finally(() => notices.save()),
+      reaped,
+      launches.stop(),
+    ]);
     if (await settlesWithin(stopped, STOP_LIMIT_MS)) await stopped;
     else
       context.logger.warn(
@@ -99,8 +108,9 @@ export class LifecycleService {
     if (config.plugins?.entries?.acpx?.enabled || getAcpRuntimeBackend(BACKEND_ID)) {
       throw new Error(CONFLICT);
     }
-    const { options, warnings } = readConfig(this.#api.pluginConfig, context);
-    for (const warning of warnings) logger.warn(`acpx-lifecycle: ${warning}`);
+    const { options, rules, warnings } = readConfig(this.#api.pluginConfig, context);
+    const log = (message: string): void => logger.warn(`acpx-lifecycle: ${message}`);
+    warnings.forEach(log);
 
     const { stateDir } = options;
     const health = new TreeHealth(
@@ -109,9 +119,18 @@ export class LifecycleService {
     );
     const onEvent = (event: LifecycleEvent): void => {
       health.note(event);
+      if (event.type === "output") notices.addOutput(event.sessionKey ?? "", event.text);
       publishEvent(context, event);
     };
-    const controller = await createLifecycleController({ ...options, onEvent });
+    const commandOf = commandsOf(options);
+    const launches = new Launches({
+      ...{ stateDir: context.stateDir, rules, commandOf },
+      readConfigs: () => [config, this.#api.runtime.config?.current() ?? {}],
+    });
+    const { controller, state } = await createGatewayController({ ...options, onEvent }, (launch) =>
+      launches.prepare(launch),
+    );
+    const notices = new Notices(state.owners);
     // A reload gives `start` five seconds, so it is sessions that wait for the reap.
     const logFailure = (error: unknown): void =>
       logger.error(
@@ -120,14 +139,12 @@ export class LifecycleService {
     void reapAfterReload(controller, stateDir).catch(logFailure);
     const reaped = controller.reapStartupOrphans().catch(logFailure);
     const backend = createBackend(controller, {
-      stateDir,
-      reaped,
-      warnings,
+      ...{ state, notices, reaped, warnings, commandOf, log },
       findRow: (session) => this.#api.runtime.agent.session.getSessionEntry(session),
     });
     registerAcpRuntimeBackend({ id: BACKEND_ID, runtime: backend });
-    const [state, limits] = [{ stateDir, onEvent }, readLimits(options)];
-    return { context, controller, state, backend, reaped, health, limits };
+    const parts = { context, controller, backend, reaped, health, launches, notices };
+    return { ...parts, state: { stateDir, onEvent }, limits: readLimits(options) };
   }
 }
 

@@ -3,14 +3,18 @@ import {
   AcpRuntimeError,
   AcpxRuntime,
   createAgentRegistry,
+  type AcpRuntimeOptions,
   type AcpSessionStore,
 } from "acpx/runtime";
 import type { LeaseHost } from "../../leases/internal.ts";
 import { splitOnWindows } from "../../platform/agent-line.ts";
+import type { Command } from "../../platform/types.ts";
 import type { Settings } from "../options.ts";
 import type { Agents } from "../records/identity.ts";
+import { commandToRun, wordsOf } from "../records/stored-command.ts";
 import type { SessionState } from "../state.ts";
 import { Connection, type Driver, type Plan } from "./connection.ts";
+import type { PrepareLaunch } from "./launch.ts";
 import { checkSeam } from "./seam.ts";
 import { RecordStore } from "./store.ts";
 import type { AcpxOptions, ControlledRuntime } from "./types.ts";
@@ -19,7 +23,26 @@ export function shutDownError(): Error {
   return new AcpRuntimeError("ACP_BACKEND_UNAVAILABLE", "The controller has shut down.");
 }
 
-type Hosting = { state: SessionState; host: LeaseHost; settings: Settings };
+/** How each agent is run with these options. */
+export function commandsOf(options: AcpxOptions): (agent: string) => Command {
+  const agents = agentsOf(options);
+  return (agent) => commandToRun(wordsOf(agents.resolve(agent)));
+}
+
+function agentsOf(options: AcpxOptions): Agents {
+  const registry = options.agentRegistry ?? createAgentRegistry({ overrides: options.agents });
+  return {
+    resolve: (agent) => splitOnWindows(registry.resolve(agent)),
+    list: () => registry.list(),
+  };
+}
+
+type Hosting = {
+  state: SessionState;
+  host: LeaseHost;
+  settings: Settings;
+  prepareLaunch?: PrepareLaunch;
+};
 
 /** ACPX as a controller has it. Each agent gets a runtime of its own, which goes when it does. */
 export class Acpx {
@@ -41,14 +64,10 @@ export class Acpx {
   }
 
   private constructor(hosting: Hosting, options: AcpxOptions) {
-    const registry = options.agentRegistry ?? createAgentRegistry({ overrides: options.agents });
     this.#hosting = hosting;
     this.options = options;
     this.cwd = resolve(options.cwd ?? "");
-    this.agents = {
-      resolve: (agent) => splitOnWindows(registry.resolve(agent)),
-      list: () => registry.list(),
-    };
+    this.agents = agentsOf(options);
     this.store = new RecordStore(hosting.state);
     this.reader = this.#createRuntime(this.store);
   }
@@ -61,7 +80,7 @@ export class Acpx {
   #createRuntime(sessionStore: AcpSessionStore): AcpxRuntime {
     const { options, cwd, agents: agentRegistry } = this;
     return new AcpxRuntime({
-      ...options,
+      ...(options as Partial<AcpRuntimeOptions>),
       ...{ cwd, sessionStore, agentRegistry },
       permissionMode: options.permissionMode ?? "approve-reads",
       terminal: options.terminal ?? false,

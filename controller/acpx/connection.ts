@@ -8,9 +8,11 @@ import type { Operation } from "../session/operation.ts";
 import type { SessionState } from "../state.ts";
 import { Choices } from "./choices.ts";
 import { takeOverProcesses } from "./client.ts";
+import type { PrepareLaunch } from "./launch.ts";
+import type { Message } from "./messages.ts";
 import { followSession } from "./resume.ts";
 import { interceptClients, type Client } from "./seam.ts";
-import { hasAnswer, identityOf, withCommand, type RecordStore } from "./store.ts";
+import { hasAnswer, identityOf, withCommand, withEnv, type RecordStore } from "./store.ts";
 
 const MOST_FORMER_IDS = 10;
 
@@ -19,6 +21,7 @@ export type Driver = {
   readonly current: Operation | undefined;
   launch(operation: Operation, request: TreeRequest): Promise<Agent>;
   ready(): void;
+  hear(message: Message): void;
 };
 
 export type Plan = {
@@ -28,6 +31,11 @@ export type Plan = {
   isNew: boolean;
   /** How the stored conversation's agent is run now. */
   command?: AgentCommand;
+  agent?: string;
+  /** The agent's own id for the conversation that it is to resume. */
+  sessionId?: string;
+  /** The variables that the session was last opened with, which may be newer than ACPX's copy. */
+  readEnv(): Record<string, string> | undefined;
 };
 
 type Context = {
@@ -37,6 +45,7 @@ type Context = {
   store: RecordStore;
   driver: Driver;
   plan: Plan;
+  prepareLaunch?: PrepareLaunch;
 };
 
 /** An ACPX runtime that serves one session, for as long as one agent lives. */
@@ -93,7 +102,8 @@ export class Connection implements AcpSessionStore {
   async load(recordId: string): Promise<AcpSessionRecord | undefined> {
     const { store, plan } = this.#context;
     if (plan.isNew && !this.#stored) return undefined;
-    const record = await store.load(recordId);
+    const stored = await store.load(recordId);
+    const record = stored && withEnv(stored, plan.readEnv());
     if (record && !this.#stored) this.#noteStored(record);
     return (this.#loaded = record && plan.command ? withCommand(record, plan.command) : record);
   }
@@ -105,17 +115,21 @@ export class Connection implements AcpSessionStore {
     const isReplaced = before?.sessionId !== record.acpSessionId && (before?.hasAnswer ?? true);
     if (isReplaced) await store.archiveBeforeReplacing(record.acpxRecordId, plan.key);
     await this.#updateNotes(record);
-    await store.save(this.isOpen ? this.#choices.observe(record) : this.#choices.addTo(record));
+    const chosen = this.isOpen ? this.#choices.observe(record) : this.#choices.addTo(record);
+    await store.save(withEnv(chosen, plan.readEnv()));
     this.#noteStored(record);
   }
 
   #takeOver(client: Client): Client {
-    const { state, host, settings, store, driver, plan } = this.#context;
+    const { state, host, settings, store, driver, plan, prepareLaunch } = this.#context;
     const operation = driver.current;
     if (!operation) throw new Error("ACPX tried to launch an agent that nobody had asked for.");
     takeOverProcesses(client, operation, {
       ...{ key: plan.key, host, startupTimeoutMs: settings.startupTimeoutMs },
+      prepare: async (launch) =>
+        prepareLaunch?.({ ...launch, agent: plan.agent, sessionId: plan.sessionId }) ?? launch,
       launch: (request) => driver.launch(operation, request),
+      hear: (message) => driver.hear(message),
     });
     const record = plan.isNew && !this.#stored ? undefined : this.#loaded;
     followSession(client, operation, {

@@ -9,29 +9,38 @@ const BEFORE_ANSWER = { bytes: 4 * 1024 * 1024, messages: 1000 };
 /** A longer line is left to ACPX, which has a limit of its own. */
 const LONGEST_CHECKED_LINE = 64 * 1024 * 1024;
 const NOISE_BYTES_PER_MS = 4096;
-const OBJECT_LINE = /(?<=^|\n)[^\S\n]*\{[^\n]*/g;
+const MESSAGE_START = /\{\s*"(jsonrpc|id|method|params|result|error)"/g;
+const MOST_STARTS = 8;
+/** What an agent sends. A line of its log may quote what it was sent. */
+const FOR_CLIENT = /^(session\/(update|request_permission)$|(fs|terminal|elicitation)\/)/;
 const ERROR_WITH_DETAILS = z.object({
   message: z.string(),
-  data: z.object({ details: z.string() }),
+  data: z.union([
+    z.object({ details: z.string() }).transform(({ details }) => details),
+    z.object({ message: z.string() }).transform(({ message }) => message),
+    z.string(),
+  ]),
 });
 
-type Message = { line: string; id?: unknown; isAnswer: boolean };
+/** An answer has no method, and a notification no id. */
+export type Message = { id?: unknown; method?: string; params?: unknown; error?: unknown };
+type Line = Message & { line: string };
 
-/** An agent's input, which adds the id of each request to `awaited`. ACPX writes a message at a time. */
-export function noteRequests(input: Writable | null, awaited: Set<unknown>): Writable {
+/** An agent's input, which shows each message to a listener. ACPX writes one at a time. */
+export function watchInput(input: Writable | null, onMessage: (sent: Message) => void): Writable {
   return new Writable({
     write(chunk: Buffer, _, done) {
       const message = parse(chunk.toString());
-      if (message && !message.isAnswer) awaited.add(message.id);
+      if (message) onMessage(message);
       input?.write(chunk, done);
     },
   }).on("error", () => undefined);
 }
 
-/** The ACP messages among an agent's output. `onFlood` is called if it never stops to answer. */
+/** The ACP messages that `accept` takes among an agent's output. `onFlood` is called if it never stops to answer. */
 export async function* keepMessages(
   output: AsyncIterable<Buffer>,
-  awaited: Set<unknown>,
+  accept: (message: Message) => boolean,
   onFlood: () => void,
 ): AsyncIterable<Buffer> {
   let hasAnswered = false;
@@ -64,11 +73,12 @@ export async function* keepMessages(
 
     const text = Buffer.concat([...held, chunk.subarray(0, end)]).toString();
     [held, lineBytes] = [[chunk.subarray(end)], chunk.length - end];
-    const messages = (text.match(OBJECT_LINE) ?? [])
-      .flatMap((line) => parse(line) ?? [])
-      .filter(({ id, isAnswer }) => !isAnswer || awaited.delete(id));
+    const lines = text.includes("{") ? text.split("\n") : [];
+    const messages = lines
+      .flatMap((line) => parse(line) ?? findAfterNoise(line) ?? [])
+      .filter(accept);
     messagesRead += messages.length;
-    hasAnswered ||= messages.some(({ isAnswer }) => isAnswer);
+    hasAnswered ||= messages.some(({ method }) => method === undefined);
     const kept = messages.map(({ line }) => `${line}\n`).join("");
     if (kept) yield Buffer.from(kept);
     await pauseFor(hasAnswered ? text.length - kept.length : text.length);
@@ -83,16 +93,27 @@ export async function* slowly(output: AsyncIterable<Buffer>): AsyncIterable<Buff
   }
 }
 
-function parse(line: string): Message | undefined {
-  if (!/"(method|id)"/.test(line)) return undefined;
+/** Output with no newline, such as a progress message, shares its line with the next message. */
+function findAfterNoise(line: string): Line | undefined {
+  if (!line.includes('"jsonrpc"')) return undefined;
+  for (const { index } of line.matchAll(MESSAGE_START).take(MOST_STARTS)) {
+    const message = parse(line.slice(index));
+    if (message) return !message.method || FOR_CLIENT.test(message.method) ? message : undefined;
+  }
+  return undefined;
+}
+
+function parse(line: string): Line | undefined {
+  if (!/^\s*\{/.test(line) || !/"(method|id)"/.test(line)) return undefined;
   try {
     const message = JSON.parse(line.trim()) as Record<string, unknown>;
     const isAnswer = "id" in message && ("result" in message || "error" in message);
     if (!isAnswer && typeof message.method !== "string") return undefined;
+    const { id, method, params, error } = message;
+    const isChanged = error !== undefined && addDetails(error);
     return {
-      line: "error" in message && addDetails(message.error) ? JSON.stringify(message) : line,
-      isAnswer,
-      id: message.id,
+      line: isChanged ? JSON.stringify(message) : line,
+      ...(isAnswer ? { id, error } : { id, method: method as string, params }),
     };
   } catch {
     return undefined;
@@ -102,8 +123,8 @@ function parse(line: string): Message | undefined {
 /** ACPX shows only an error's message, which for most failures is "Internal error". */
 function addDetails(error: unknown): boolean {
   const { data } = ERROR_WITH_DETAILS.safeParse(error);
-  if (!data || data.message.includes(data.data.details)) return false;
-  return Reflect.set(error as object, "message", `${data.message}: ${data.data.details}`);
+  if (!data || data.message.includes(data.data)) return false;
+  return Reflect.set(error as object, "message", `${data.message}: ${data.data}`);
 }
 
 async function pauseFor(noiseBytes: number): Promise<void> {

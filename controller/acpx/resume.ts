@@ -59,6 +59,14 @@ export function followSession(client: Client, operation: Operation, context: Con
     });
   }
 
+  // ACPX's probe stops at `initialize`, which an agent answers even with no login.
+  if (operation.kind === "doctor") {
+    const start = client.start.bind(client);
+    client.start = async (...args) => {
+      await start(...args);
+      await createSession();
+    };
+  }
   client.createSession = async (...args) => {
     const session = await createSession(...args);
     await noteOpen(session.sessionId);
@@ -80,6 +88,7 @@ export function followSession(client: Client, operation: Operation, context: Con
     const agent = operation.launched;
     context.onPrompt();
     if (agent) agent.hasPrompt = true;
+    agent?.activity.noteTurn();
     return prompt(...args).finally(() => agent && (agent.hasPrompt = false));
   };
 }

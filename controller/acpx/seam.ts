@@ -1,5 +1,9 @@
 /** The private parts of ACPX that we use or replace. ACPX is pinned, and they are checked at start-up. */
-import type { CreateTerminalRequest, SessionNotification } from "@agentclientprotocol/sdk";
+import type {
+  CreateTerminalRequest,
+  McpServer,
+  SessionNotification,
+} from "@agentclientprotocol/sdk";
 import type {
   AcpProcessLaunch,
   AcpProcessLifecycle,
@@ -41,7 +45,8 @@ export type ClientOptions = {
   agentCommand: string;
   agentArgv?: string[];
   agentProcessEnv?: NodeJS.ProcessEnv;
-  sessionOptions?: { env?: NodeJS.ProcessEnv };
+  sessionOptions?: { env?: NodeJS.ProcessEnv; model?: string };
+  mcpServers?: McpServer[];
   processLifecycle?: AcpProcessLifecycle;
 };
 
@@ -76,7 +81,8 @@ export type Client = {
     signal: string | null,
     exitedAt: string,
   ): void;
-  createSession(cwd: string, ...rest: unknown[]): Promise<{ sessionId: string }>;
+  start(...args: unknown[]): Promise<void>;
+  createSession(cwd?: string, ...rest: unknown[]): Promise<{ sessionId: string }>;
   loadSessionWithOptions: Reopen;
   resumeSession: Reopen;
   setSessionMode(sessionId: string, modeId: string, ...rest: unknown[]): Promise<void>;
@@ -96,7 +102,7 @@ const CLIENT_PARTS: (keyof Client)[] = [
   ...(["detachAgentHandles", "notifyProcessSpawnFailure", "notifyProcessExit"] as const),
   ...(["createSession", "loadSessionWithOptions", "resumeSession", "setSessionMode"] as const),
   ...(["supportsLoadSession", "supportsResumeSession", "prompt", "handleSessionUpdate"] as const),
-  ...(["initializeResult", "lastAgentExit", "hasReusableSession"] as const),
+  ...(["initializeResult", "lastAgentExit", "hasReusableSession", "start"] as const),
 ];
 const TERMINAL_PARTS: (keyof TerminalManager)[] = [
   ...(["cwd", "terminals", "createTerminal", "killProcess"] as const),

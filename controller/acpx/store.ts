@@ -1,7 +1,9 @@
 import { createHash, randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
+import { isDeepStrictEqual } from "node:util";
 import { createFileSessionStore, type AcpSessionRecord, type AcpSessionStore } from "acpx/runtime";
 import { retryWhileBusy } from "../../platform/busy-file.ts";
+import { Queues } from "../queues.ts";
 import { Archive } from "../records/archive.ts";
 import type { Identity } from "../records/identity.ts";
 import type { AgentCommand } from "../records/stored-command.ts";
@@ -14,6 +16,7 @@ const PLAIN_WORD = /^[\w@%+=:,./^~-]+$/;
 export class RecordStore implements AcpSessionStore {
   /** The ids of the records whose discard could not be written down. */
   readonly #unsavedDiscards = new Set<string>();
+  readonly #writes = new Queues();
   readonly #archive: Archive;
   readonly #state: SessionState;
 
@@ -31,16 +34,25 @@ export class RecordStore implements AcpSessionStore {
     return isRestored ? withDiscard(record, undefined) : record;
   }
 
-  async save(record: AcpSessionRecord): Promise<void> {
-    await retryWhileBusy(() => this.#filesOf(record.acpxRecordId).save(record));
-    this.#unsavedDiscards.delete(record.acpxRecordId);
+  save(record: AcpSessionRecord): Promise<void> {
+    return this.#writes.run(record.acpxRecordId, () => this.#write(record));
+  }
+
+  /** Changes what is stored now, which a running turn may be adding to. */
+  update(recordId: string, change: (stored: AcpSessionRecord) => AcpSessionRecord): Promise<void> {
+    return this.#writes.run(recordId, async () => {
+      const record = await this.load(recordId);
+      if (record) await this.#write(change(record));
+      else this.#unsavedDiscards.delete(recordId);
+    });
   }
 
   async close(recordId: string, discards: boolean): Promise<void> {
     if (discards) this.#unsavedDiscards.add(recordId);
-    const record = await this.load(recordId);
-    if (record) await this.save({ ...record, closed: true, closedAt: new Date().toISOString() });
-    else this.#unsavedDiscards.delete(recordId);
+    const closed = { closed: true, closedAt: new Date().toISOString() };
+    await this.update(recordId, (record) =>
+      withEnv({ ...record, ...closed }, discards ? {} : undefined),
+    );
   }
 
   /** Of the conversations that were discarded on purpose, only a session's last is kept. */
@@ -69,6 +81,11 @@ export class RecordStore implements AcpSessionStore {
     const reason = "its agent can no longer resume it";
     const day = new Date(Date.parse(createdAt) || 0);
     return this.#archive.keep(this.#pathOf(acpxRecordId), { day, id, sessionKey, reason });
+  }
+
+  async #write(record: AcpSessionRecord): Promise<void> {
+    await retryWhileBusy(() => this.#filesOf(record.acpxRecordId).save(record));
+    this.#unsavedDiscards.delete(record.acpxRecordId);
   }
 
   #pathOf(recordId: string): string {
@@ -102,6 +119,16 @@ export function withCommand(record: AcpSessionRecord, command: AgentCommand): Ac
     return { ...record, agentCommand: command, agentArgv: undefined };
   const words = command.map((word) => (PLAIN_WORD.test(word) ? word : JSON.stringify(word)));
   return { ...record, agentCommand: words.join(" "), agentArgv: command };
+}
+
+/** With these variables in place of those that it has, if any are given. */
+export function withEnv(record: AcpSessionRecord, env?: Record<string, string>): AcpSessionRecord {
+  if (!env || isDeepStrictEqual(env, record.acpx?.session_options?.env ?? {})) return record;
+  const options = {
+    ...record.acpx?.session_options,
+    env: Object.keys(env).length > 0 ? env : undefined,
+  };
+  return { ...record, acpx: { ...record.acpx, session_options: options } };
 }
 
 function withDiscard(record: AcpSessionRecord, reset: true | undefined): AcpSessionRecord {

@@ -16,6 +16,7 @@ import { looksLikeScript, shellCommand } from "../../platform/shell.ts";
 import type { Command } from "../../platform/types.ts";
 import type { Agent } from "../session/agent.ts";
 import { exitFieldsOf } from "./agent-process.ts";
+import { withheldIn } from "./launch.ts";
 import { assertAuthority, type Authority, type Terminal, type TerminalManager } from "./seam.ts";
 
 const DEFAULT_OUTPUT_BYTES = 64 * 1024;
@@ -26,8 +27,9 @@ export function takeOverTerminals(manager: TerminalManager, agent: Agent): void 
 
   async function create(params: CreateTerminalRequest, authority?: Authority): Promise<string> {
     const cwd = params.cwd ?? manager.cwd;
+    const inherited = mergeEnvironment(process.env, withheldIn(agent.tree.request.env));
     const added = (params.env ?? []).map(({ name, value }) => [name, value] as const);
-    const env = mergeEnvironment(process.env, Object.fromEntries(added));
+    const env = mergeEnvironment(inherited, Object.fromEntries(added));
     const tree = await agent.openTerminal({ command: commandOf(params, cwd), cwd, env });
     const wrapper = await tree.start();
     try {

@@ -2,7 +2,8 @@ import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
-import { Queue, UNREADABLE, versioned, type StateFiles } from "../../leases/internal.ts";
+import { UNREADABLE, versioned, type StateFiles } from "../../leases/internal.ts";
+import { Queues } from "../queues.ts";
 
 export type AcpSessionOwner = {
   sessionKey: string;
@@ -41,6 +42,8 @@ export type OwnerRecord = {
   recordId?: string;
   leaseId?: string;
   conversation?: z.infer<typeof conversationSchema>;
+  /** What a Gateway has yet to tell the session's user. */
+  untold?: string;
 };
 
 const FORMAT = versioned<OwnerRecord>(
@@ -62,6 +65,7 @@ const FORMAT = versioned<OwnerRecord>(
     recordId: z.string().optional(),
     leaseId: z.string().optional(),
     conversation: conversationSchema.optional(),
+    untold: z.string().optional(),
   }),
 );
 
@@ -69,7 +73,7 @@ const FORMAT = versioned<OwnerRecord>(
 export class OwnerStore {
   readonly folder: string;
   readonly #files: StateFiles;
-  readonly #updates = new Map<string, Queue>();
+  readonly #updates = new Queues();
 
   constructor(folder: string, files: StateFiles) {
     this.folder = folder;
@@ -77,12 +81,12 @@ export class OwnerStore {
   }
 
   find(sessionKey: string): OwnerRecord | undefined {
-    const record = this.#files.read(this.#pathOf(sessionKey), FORMAT);
+    const record = this.#files.read(this.pathOf(sessionKey), FORMAT);
     return record === UNREADABLE ? undefined : record;
   }
 
   has(sessionKey: string): boolean {
-    return existsSync(this.#pathOf(sessionKey));
+    return existsSync(this.pathOf(sessionKey));
   }
 
   notesOn(sessionKey: string, record: { createdAt: number }): Notes {
@@ -95,23 +99,17 @@ export class OwnerStore {
 
   /** Never replaces a stored owner, or a file that it cannot read. */
   async update(changes: OwnerRecord): Promise<void> {
-    const path = this.#pathOf(changes.sessionKey);
-    const queue = this.#updates.get(path) ?? new Queue();
-    this.#updates.set(path, queue);
-    try {
-      await queue.run(async () => {
-        const stored = this.#files.read(path, FORMAT);
-        if (stored === UNREADABLE) return;
-        const next = merge(stored, changes);
-        if (JSON.stringify(next) !== JSON.stringify(stored)) await this.#files.write(path, next);
-      });
-    } finally {
-      if (queue.isEmpty) this.#updates.delete(path);
-    }
+    const path = this.pathOf(changes.sessionKey);
+    await this.#updates.run(path, async () => {
+      const stored = this.#files.read(path, FORMAT);
+      if (stored === UNREADABLE) return;
+      const next = merge(stored, changes);
+      if (JSON.stringify(next) !== JSON.stringify(stored)) await this.#files.write(path, next);
+    });
   }
 
   /** Keys can be long, and can differ in case alone. */
-  #pathOf(sessionKey: string): string {
+  pathOf(sessionKey: string): string {
     return join(this.folder, `${createHash("sha256").update(sessionKey).digest("hex")}.json`);
   }
 }

@@ -1,11 +1,12 @@
 import { existsSync } from "node:fs";
-import { copyFile, readFile } from "node:fs/promises";
+import { readFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import { makePrivateFolder, type StateDir } from "../../leases/internal.ts";
 import { retryWhileBusy } from "../../platform/busy-file.ts";
 
 type Entry = { day: Date; id: string; sessionKey: string; reason: string };
+type Stored = { acpx?: { reset_on_next_ensure?: boolean; session_options?: { env?: object } } };
 
 /** Copies of ACPX's records. Each resumes if it is copied back over its session's file. */
 export class Archive {
@@ -19,24 +20,19 @@ export class Archive {
   async keep(source: string, { day, id, sessionKey, reason }: Entry): Promise<string> {
     const path = join(this.#state.path, "archive", `${day.toISOString().slice(0, 10)}-${id}.json`);
     if (existsSync(path)) return path;
-    await makePrivateFolder(dirname(path));
-    await retryWhileBusy(() => copyFile(source, path));
+    await copy(source, path);
     this.#state.emit({ type: "archived", sessionKey, path, reason });
     return path;
   }
 
-  /** Without the mark of its discard, and in place of the session's last. */
+  /** In place of the session's last. */
   async keepDiscarded(source: string, sessionKey: string, reason: string): Promise<void> {
     const path = this.#discardedPathOf(source);
-    const record = JSON.parse(await readFile(source, "utf8")) as { acpx?: Record<string, unknown> };
-    delete record.acpx?.reset_on_next_ensure;
-    await makePrivateFolder(dirname(path));
-    const text = `${JSON.stringify(record, undefined, 2)}\n`;
-    await retryWhileBusy(() => writeFileAtomic(path, text, { mode: 0o600 }));
+    await copy(source, path);
     this.#state.emit({ type: "archived", sessionKey, path, reason });
   }
 
-  /** Some copies still have that mark. A record that is the same as its copy was copied back. */
+  /** Some copies still have the mark of their discard. A record that is the same as its copy was copied back. */
   async holdsCopyOf(source: string): Promise<boolean> {
     const path = this.#discardedPathOf(source);
     return existsSync(path) && (await readFile(path)).equals(await readFile(source));
@@ -45,4 +41,21 @@ export class Archive {
   #discardedPathOf(source: string): string {
     return join(this.#state.path, "archive", "discarded", basename(source));
   }
+}
+
+/** Without the mark of a discard, and without the session's variables, which can be secrets. */
+async function copy(source: string, path: string): Promise<void> {
+  let content: Buffer | string = await readFile(source);
+  try {
+    const record = JSON.parse(content.toString()) as Stored;
+    if (record.acpx?.session_options?.env ?? record.acpx?.reset_on_next_ensure) {
+      delete record.acpx?.reset_on_next_ensure;
+      delete record.acpx?.session_options?.env;
+      content = `${JSON.stringify(record, undefined, 2)}\n`;
+    }
+  } catch {
+    // One that is damaged is kept as it is.
+  }
+  await makePrivateFolder(dirname(path));
+  await retryWhileBusy(() => writeFileAtomic(path, content, { mode: 0o600 }));
 }

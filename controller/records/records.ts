@@ -16,6 +16,7 @@ export type RecordSummary = {
   createdAt: number;
   lastUsedAt: number;
   closed: boolean;
+  closedAt?: number;
   /** Of a record beyond 16 MiB, only the first few messages are counted. */
   messageCount: number;
   /** Set once ACPX has no room for more, and drops the oldest. */
@@ -47,6 +48,7 @@ const FORMAT: Format<RecordSummary> = {
       created_at: time.default(0),
       last_used_at: time.default(0),
       closed: z.boolean().nullish(),
+      closed_at: time.nullish(),
       messages: z.array(z.unknown()).default([]),
       pid: z.number().nullish(),
       agent_started_at: time.nullish(),
@@ -62,6 +64,7 @@ const FORMAT: Format<RecordSummary> = {
         createdAt: raw.created_at,
         lastUsedAt: raw.last_used_at,
         closed: raw.closed === true,
+        closedAt: raw.closed_at ?? undefined,
         messageCount: raw.messages.length,
         full: isFull(raw.messages) ? { firstMessageId: firstIdOf(raw.messages) } : undefined,
         hasCutText: raw.messages.some(hasCutText),
@@ -104,11 +107,21 @@ export class Records {
   async all(): Promise<RecordSummary[]> {
     const records = new Map<string, RecordSummary>();
     for (const folder of this.#folders.toReversed()) {
-      for (const [path, record] of await this.#files.readFolder(folder, FORMAT)) {
+      for (const [path, record] of await this.readFolder(folder)) {
         if (basename(path) === fileName(record.recordId)) records.set(record.recordId, record);
       }
     }
     return [...records.values()];
+  }
+
+  /** By path, whatever each file is called. */
+  readFolder(folder: string): Promise<Map<string, RecordSummary>> {
+    return this.#files.readFolder(folder, FORMAT);
+  }
+
+  /** The first is the one in use. */
+  copiesOf(recordId: string): string[] {
+    return this.#folders.map((folder) => join(folder, fileName(recordId))).filter(existsSync);
   }
 
   count(): number {

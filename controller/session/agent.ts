@@ -10,6 +10,10 @@ import {
   type TreeRequest,
 } from "../../leases/internal.ts";
 import { pidExists } from "../../platform/kill.ts";
+import type { Message } from "../acpx/messages.ts";
+import { Activity } from "./activity.ts";
+import { usesCpu } from "./cpu.ts";
+import { Engine } from "./engine.ts";
 
 const WORK_IS_OVER = intentOf("closed", "its work was over");
 const AGENT_GONE = intentOf("closed", "its agent has gone");
@@ -30,6 +34,8 @@ export class Agent {
   hide: Hide = (text) => text;
   /** Called as soon as this host begins to stop it on purpose. */
   onStop: (() => void) | undefined;
+  readonly activity = new Activity();
+  readonly #engine = new Engine();
   #wasRefusedRelease = false;
   readonly #terminals = new Set<LeasedTree>();
   readonly #host: LeaseHost;
@@ -46,12 +52,39 @@ export class Agent {
     };
     this.concluded = tree.ended.then(() => this.#stopTerminals()).then(() => this.#conclude());
     void Promise.all([this.concluded, tree.finished]).then(() => this.checkOnSurvivor());
-    this.noteActivity(true);
+    this.noteBusy(true);
   }
 
   /** A terminal whose command has exited does not count, whatever that left in the background. */
   get hasRunningTerminal(): boolean {
     return [...this.#terminals].some(({ isEnding }) => !isEnding);
+  }
+
+  /** It answers, but can do nothing, and a new process could go on with its conversation. */
+  get isBroken(): boolean {
+    return this.#engine.hasDied && this.canResume;
+  }
+
+  usesCpu(watchMs?: number): Promise<boolean> {
+    return usesCpu(this.#host, [this.tree, ...this.#terminals], watchMs);
+  }
+
+  /** Takes a request or a notification that belongs to no call of the host's. */
+  hear(message: Message): void {
+    const text = this.activity.hear(message);
+    const reason = "its agent wrote between turns";
+    if (text) this.#host.state.emit({ ...this.tree.target.subject, type: "output", text, reason });
+  }
+
+  /** It has answered a request of the host's. */
+  noteAnswer(method: string, error: unknown): void {
+    if (this.tree.isConfirmed) this.#engine.noteAnswer(method, error);
+  }
+
+  /** The host has answered one of its requests. */
+  noteAnswered(id: unknown): void {
+    this.activity.noteAnswer(id);
+    this.#onChange();
   }
 
   /** Never rejects. The report on its own tree comes first. */
@@ -91,7 +124,7 @@ export class Agent {
   }
 
   /** For `ps`, which runs in another process. */
-  noteActivity(busy: boolean): void {
+  noteBusy(busy: boolean): void {
     const activity = { busy, [busy ? "busySince" : "idleSince"]: Date.now() };
     this.#host.state.notes.write(this.tree.lease.leaseId, "activity", activity);
   }

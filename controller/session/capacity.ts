@@ -9,12 +9,14 @@ export type Occupant = {
   /** Its agent is on its way out already. */
   readonly isLeaving: boolean;
   readonly idleSince: number;
-  /** It decides whether it can go. */
+  readonly mayBeReleased: boolean;
+  usesCpu(): Promise<boolean>;
   release(cause: "evicted"): void;
 };
 
 /** Keeps the number of agents within `maxLiveSessions`. Whoever waits longest is served first. */
 export class Capacity {
+  #isEvicting = false;
   readonly #occupants = new Set<Occupant>();
   readonly #waiting = new Map<Occupant, () => void>();
   readonly #limits: Limits;
@@ -34,7 +36,7 @@ export class Capacity {
 
     signal.addEventListener("abort", wake);
     let isAnswered = await settlesWithin(answered, this.#limits.startupTimeoutMs);
-    while (!isAnswered && this.#staying < this.#occupants.size) {
+    while (!isAnswered && (this.#isEvicting || this.#staying < this.#occupants.size)) {
       isAnswered = await settlesWithin(answered, RECHECK_MS);
     }
     signal.removeEventListener("abort", wake);
@@ -50,7 +52,7 @@ export class Capacity {
     this.#occupants.delete(occupant);
   }
 
-  /** Called whenever room may have become free, or an agent idle. The longest idle goes first. */
+  /** Called whenever room may have become free, or an agent idle. */
   balance(): void {
     const { maxLiveSessions = Infinity } = this.#limits;
     for (const [occupant, wake] of this.#waiting) {
@@ -59,10 +61,29 @@ export class Capacity {
       this.#waiting.delete(occupant);
       wake();
     }
-    if (this.#waiting.size === 0) return;
-    for (const occupant of [...this.#occupants].sort((a, b) => a.idleSince - b.idleSince)) {
-      if (this.#staying + this.#waiting.size > maxLiveSessions) occupant.release("evicted");
+    if (!this.#isEvicting && this.#excess > 0) void this.#evict();
+  }
+
+  /** The longest idle goes first, but any that is still using the CPU goes last. */
+  async #evict(): Promise<void> {
+    this.#isEvicting = true;
+    const findIdle = (): Occupant[] => [...this.#occupants].filter((each) => each.mayBeReleased);
+    const idle = findIdle();
+    const hasChoice = idle.length > this.#excess;
+    const usesCpu = hasChoice ? await Promise.all(idle.map((each) => each.usesCpu())) : [];
+    const rank = (occupant: Occupant): number => Number(usesCpu[idle.indexOf(occupant)] ?? true);
+    for (const occupant of findIdle().sort(
+      (a, b) => rank(a) - rank(b) || a.idleSince - b.idleSince,
+    )) {
+      if (this.#excess > 0) occupant.release("evicted");
     }
+    this.#isEvicting = false;
+  }
+
+  /** How many have to leave for all who wait to get in. */
+  get #excess(): number {
+    const { maxLiveSessions = Infinity } = this.#limits;
+    return this.#waiting.size === 0 ? 0 : this.#staying + this.#waiting.size - maxLiveSessions;
   }
 
   get #staying(): number {

@@ -14,7 +14,7 @@ import type { SessionOwnerFields } from "../../visibility/index.ts";
 import type { Acpx } from "../acpx/acpx.ts";
 import type { Plan } from "../acpx/connection.ts";
 import { handleOf, nameOf } from "../acpx/handles.ts";
-import { commandOf, identityOf, isDiscarded } from "../acpx/store.ts";
+import { commandOf, identityOf, isDiscarded, withEnv } from "../acpx/store.ts";
 import type {
   AcpRuntimeEnsureInput,
   AcpRuntimeHandle,
@@ -58,6 +58,8 @@ export class Conversation {
   /** ACPX's record. A one-shot run has none until it is open. */
   recordId: string | undefined;
   #lastSeen: Identity | undefined;
+  /** The variables of the last ensure that gave any. */
+  #env: Record<string, string> | undefined;
   readonly #stores: Stores;
 
   constructor(stores: Stores, { key, recordId, isOneShot }: ConversationName) {
@@ -108,8 +110,11 @@ export class Conversation {
     // An agent may file a conversation under its folder's name, so that stays while it leads there.
     const hasMoved = canonical(record.cwd) !== canonical(input.cwd);
     if (hasMoved) record.cwd = input.cwd;
-    if (record.closed || hasMoved) {
-      await this.#stores.acpx.store.save({ ...record, closed: false, closedAt: undefined });
+    const env = (this.#env = input.sessionOptions?.env ?? this.#env);
+    if (record.closed || hasMoved || withEnv(record, env) !== record) {
+      const open = { cwd: record.cwd, closed: false, closedAt: undefined };
+      const { store } = this.#stores.acpx;
+      await store.update(record.acpxRecordId, (stored) => withEnv({ ...stored, ...open }, env));
     }
     const { createdAt } = (this.#lastSeen = identityOf(record));
     const conversation = { createdAt, folder: canonical(record.cwd) };
@@ -141,6 +146,7 @@ export class Conversation {
     { input, owner }: Request,
     operation: Operation,
   ): Promise<AcpRuntimeHandle> {
+    this.#env = undefined;
     const { recordId } = nameOf(await runtime.ensureSession(input));
     this.recordId = recordId;
     const record = await this.#load();
@@ -157,19 +163,19 @@ export class Conversation {
   }
 
   /** How an agent is to be launched for an operation. */
-  async planFor({ kind }: Operation): Promise<Plan> {
-    const { key, isOneShot } = this;
-    const record = kind === "ensure" ? undefined : await this.#load();
-    if (!record) return { key, isOneShot, isNew: kind === "ensure" };
-    if (isDiscarded(record)) throw discardedError(key);
+  async planFor({ kind, request }: Operation): Promise<Plan> {
     const { state, acpx } = this.#stores;
+    const { key, isOneShot } = this;
+    const plan = { key, isOneShot, isNew: kind === "ensure", readEnv: () => this.#env };
+    const record = plan.isNew ? undefined : await this.#load();
+    if (!record) {
+      const agent = request?.agent ?? acpx.options.probeAgent;
+      return { ...plan, agent, sessionId: request?.resumeSessionId };
+    }
+    if (isDiscarded(record)) throw discardedError(key);
     const { agent } = state.owners.notesOn(key, identityOf(record));
-    return {
-      key,
-      isOneShot,
-      isNew: false,
-      command: commandNow(commandOf(record), agent, acpx.agents),
-    };
+    const command = commandNow(commandOf(record), agent, acpx.agents);
+    return { ...plan, agent, sessionId: record.acpSessionId, command };
   }
 
   async canTellAgent(): Promise<boolean> {

@@ -24,6 +24,8 @@ const DISCONNECT =
   /disconnected during|connection closed|exited before|closed while|EPIPE|aborted|premature/i;
 const LINGERING =
   "The agent disconnected: it closed its output without exiting, and is being stopped.";
+const BROKEN =
+  "The agent keeps failing, and is being replaced. Its conversation goes on at the next message.";
 const STDERR_CHARS = 2000;
 
 export function closedError(): Error {
@@ -127,6 +129,7 @@ export async function explainMessage(operation: Operation, given: string): Promi
   const ending = agent?.tree.isEnding ? await agent.tree.ended : undefined;
 
   why = hide(why);
+  if (!ending && agent?.isBroken) why = `${why}\n${BROKEN}`;
   if (ending && failure === undefined) why = addEnding(why, ending);
   if (ending && agent && isUnexpected(ending)) why = addStderr(why, hide(agent.tree.stderrTail));
   return !program || agent?.tree.isConfirmed

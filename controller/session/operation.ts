@@ -14,7 +14,7 @@ export class Operation {
   /** What it has begun to launch, if it has. */
   program: { name: string; hide: Hide } | undefined;
   /** What an ensure asked for. */
-  request: { agent: string; owner: SessionOwnerFields } | undefined;
+  request: { agent: string; resumeSessionId?: string; owner: SessionOwnerFields } | undefined;
   /** Passes a cancel on to a turn's agent. */
   cancelTurn: (() => Promise<void>) | undefined;
   isCancelled = false;

@@ -71,7 +71,8 @@ export class Registry {
         ? this.#sessionOf({ key, recordId: key, isOneShot: false })
         : this.#oneShotFor(key, input);
     const operation = new Operation("ensure");
-    operation.request = { agent, owner: normalizeSessionOwner({ ...input, key }) };
+    const owner = normalizeSessionOwner({ ...input, key });
+    operation.request = { agent, resumeSessionId: input.resumeSessionId, owner };
     return session.ensure(operation, input).catch((error: unknown) => {
       if (errorCode(error) !== "ENAMETOOLONG") throw error;
       const remedy = "ACPX names a file after the session key, so use a shorter key";

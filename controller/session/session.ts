@@ -8,14 +8,15 @@ import {
   type Intent,
   type TreeRequest,
 } from "../../leases/internal.ts";
-import { LONGEST_TIMER_MS } from "../../platform/clock.ts";
 import type { Connection, Driver } from "../acpx/connection.ts";
+import type { Message } from "../acpx/messages.ts";
 import type { AcpRuntimeHandle, ControlledRuntime } from "../acpx/types.ts";
 import { namesAny, type ConversationName } from "../records/identity.ts";
 import { Agent } from "./agent.ts";
 import type { Capacity, Occupant } from "./capacity.ts";
 import type { CloseKind, Conversation, EnsureSessionInput, Stores } from "./conversation.ts";
 import { closedError, explainError, Problems, unfinishedWork } from "./errors.ts";
+import { IdleClock } from "./idle.ts";
 import { Operation } from "./operation.ts";
 import { assertNoOtherHost, clearPredecessors, makeWay } from "./predecessors.ts";
 
@@ -39,6 +40,7 @@ const CANCEL_LIMIT_MS = 500;
 const DISCARD_LIMIT_MS = 5000;
 /** For ACPX to finish with a turn whose agent is gone. */
 const SETTLE_LIMIT_MS = 5000;
+const BROKEN = intentOf("closed", "it kept failing with internal errors, and was replaced");
 
 export type Surroundings = Stores & {
   capacity: Capacity;
@@ -57,12 +59,11 @@ export class Session implements Driver, Occupant {
   readonly operations = new Set<Operation>();
   /** The one among them that may launch an agent now. */
   current: Operation | undefined;
-  /** On a clock that never jumps. */
-  idleSince = 0;
+  #pausedAt = 0;
   #state: State = "resting";
   #agent: Agent | undefined;
   #connection: Connection | undefined;
-  #idleTimer: NodeJS.Timeout | undefined;
+  readonly #idleClock = new IdleClock();
   /** Ensures and closes run in this one. Turns and controls only pass through it, to the next. */
   readonly #calls = new Queue();
   readonly #work = new Queue();
@@ -83,6 +84,15 @@ export class Session implements Driver, Occupant {
 
   get isLeaving(): boolean {
     return this.#state === "stopping";
+  }
+
+  /** On a clock that never jumps. */
+  get idleSince(): number {
+    return Math.max(this.#pausedAt, this.#agent?.activity.heardAt ?? 0);
+  }
+
+  get mayBeReleased(): boolean {
+    return !!NEXT_STATE[this.#state].release && !!this.#agent?.mayBeReleased();
   }
 
   /** The connection to its agent, while that can take a call. */
@@ -162,8 +172,18 @@ export class Session implements Driver, Occupant {
   /** Ends an idle agent, and leaves its conversation. */
   release(cause: "idle" | "evicted"): void {
     const agent = this.#agent;
-    const isAllowed = NEXT_STATE[this.#state].release && agent?.mayBeReleased();
-    if (isAllowed && this.#on("release")) void agent?.stop({ cause });
+    if (this.mayBeReleased && this.#on("release")) void agent?.stop({ cause });
+  }
+
+  async usesCpu(): Promise<boolean> {
+    return (await this.#agent?.usesCpu()) ?? false;
+  }
+
+  /** Takes a request or a notification of its agent's. During a call, it is that call's. */
+  hear(message: Message): void {
+    if (this.current || !this.live) return;
+    this.#agent?.hear(message);
+    this.refresh();
   }
 
   /** For a shutdown, which stops the trees itself. Resolves once all is stored. */
@@ -178,14 +198,15 @@ export class Session implements Driver, Occupant {
     const hasWork = [...this.operations].some(
       ({ kind, launched }) => kind !== "ensure" || launched,
     );
-    this.#on(hasWork || this.#agent?.hasRunningTerminal ? "work" : "pause");
+    const [agent, { idleTimeoutMs }] = [this.#agent, this.#around.settings];
+    const workingForMs = (this.live && agent?.activity.workingForMs(idleTimeoutMs)) ?? 0;
+    this.#on(hasWork || workingForMs > 0 || agent?.hasRunningTerminal ? "work" : "pause");
 
-    clearTimeout(this.#idleTimer);
-    const { idleTimeoutMs } = this.#around.settings;
-    if (this.#state !== "idle" || idleTimeoutMs === undefined) return;
-    const dueInMs = Math.max(0, this.idleSince + idleTimeoutMs - performance.now());
-    const onTime = (): void => (dueInMs > LONGEST_TIMER_MS ? this.refresh() : this.release("idle"));
-    this.#idleTimer = setTimeout(onTime, Math.min(dueInMs, LONGEST_TIMER_MS)).unref();
+    if (this.#state === "idle" && agent && idleTimeoutMs !== undefined) {
+      this.#idleClock.countDown(agent, this.idleSince, idleTimeoutMs, () => this.release("idle"));
+    } else {
+      this.#idleClock.wakeIn(workingForMs || Infinity, () => this.refresh());
+    }
   }
 
   /** ACPX needs a process. Waits for room, and stores a lease, whose tree ACPX then starts. */
@@ -218,8 +239,8 @@ export class Session implements Driver, Occupant {
     const next = NEXT_STATE[this.#state][event];
     if (!next) return false;
     this.#state = next;
-    if (event === "pause") this.idleSince = performance.now();
-    if (event === "pause" || event === "work") this.#agent?.noteActivity(event === "work");
+    if (event === "pause") this.#pausedAt = performance.now();
+    if (event === "pause" || event === "work") this.#agent?.noteBusy(event === "work");
     if (event === "gone") {
       this.#agent = undefined;
       this.#around.capacity.free(this);
@@ -267,6 +288,7 @@ export class Session implements Driver, Occupant {
       const hasUsedItUp =
         operation.kind === "turn" || (operation.kind === "control" && operation.launched);
       if (this.conversation.isOneShot && hasUsedItUp && this.live) await this.#agent?.stop();
+      if (this.#agent?.isBroken && this.live) void this.#agent.stop(BROKEN);
       if (this.current === operation) this.current = undefined;
     }
   }

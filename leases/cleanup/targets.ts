@@ -1,5 +1,5 @@
 import type { ProcessIdentity } from "../../platform/types.ts";
-import { subjectOf, type Subject } from "../events.ts";
+import { subjectOf, type ProcessSummary, type Subject } from "../events.ts";
 import { earliestBirth, HOSTED, type Evidence, type Verdict } from "../proof/evidence.ts";
 import { hostIsAlive, verifyLease } from "../proof/verify.ts";
 import { describeEnding } from "../store/ending.ts";
@@ -8,7 +8,7 @@ import { advance, type AcpxProcessLease } from "../store/lease.ts";
 import type { StateDir } from "../store/state-dir.ts";
 import { isCleared, type Target, type TreeReport } from "./cleanup.ts";
 
-const MOST_SPARED = 20;
+const MOST_NAMED = 20;
 
 /** A lease as something to clean up, for anyone but its host. */
 export class LeaseTarget implements Target {
@@ -52,12 +52,13 @@ export class LeaseTarget implements Target {
     const ending = report.ending ?? notes.read(leaseId, "stop") ?? { cause: "host-died" };
     // Another process may have stopped it, and not yet have said so.
     const wasStopped = report.outcome === "stopped" || notes.has(leaseId, "asked");
-    const spared = report.spared.slice(0, MOST_SPARED).map(({ pid, name }) => ({ pid, name }));
+    const [spared, stopped] = [named(report.spared), named(leftBehindIn(report, this.lease))];
     const finished = advance(this.lease, wasStopped ? "stopped" : "gone");
     const problem = await this.#record({
       ...finished,
       ending,
       ...(spared.length > 0 && { spared }),
+      ...(stopped.length > 0 && { stopped }),
     });
     if (problem !== undefined) return { ...report, ending, problem };
 
@@ -125,4 +126,15 @@ export class HostedTarget extends OwnTarget {
   protected override store(lease: AcpxProcessLease): Promise<void> {
     return this.state.leases.save(lease);
   }
+}
+
+/** One of each name, so that fifty workers do not hide a server. A terminal's command is one of them. */
+function leftBehindIn({ stopped }: TreeReport, lease: AcpxProcessLease): ProcessSummary[] {
+  const { rootPid, adapterPid, role } = lease;
+  const others = stopped.filter(({ pid }) => pid !== rootPid && (pid !== adapterPid || role));
+  return [...new Map(others.map((each) => [each.name, each])).values()];
+}
+
+function named(processes: ProcessSummary[]): { pid: number; name: string }[] {
+  return processes.slice(0, MOST_NAMED).map(({ pid, name }) => ({ pid, name }));
 }

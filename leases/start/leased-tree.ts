@@ -58,7 +58,7 @@ export class LeasedTree {
     this.#plan = plan;
     this.request = request;
     this.target = new HostedTarget(host.state, lease);
-    this.hide = createHider(request.command, request.env);
+    this.hide = request.hide ?? createHider(request.command, request.env);
     this.isConfirmed = !request.isService;
   }
 

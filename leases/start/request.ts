@@ -8,6 +8,7 @@ import {
 } from "../../wrapper/protocol.ts";
 import { DEFAULT_OOM_SCORE_ADJ, type LeaseSettings } from "../options.ts";
 import type { AcpxProcessLease } from "../store/lease.ts";
+import type { Hide } from "./secrets.ts";
 
 /** What to start under a lease. */
 export type TreeRequest = {
@@ -24,6 +25,8 @@ export type TreeRequest = {
    * it has started only once its host has confirmed that.
    */
   isService?: boolean;
+  /** For a command that is given secrets in some other way too. */
+  hide?: Hide;
   /** How long the wrapper may take to say that the command has started. */
   timeoutMs?: number;
 };

@@ -1,4 +1,5 @@
 /** Arguments and variables can hold secrets, and a command that fails often repeats them. */
+import { existsSync } from "node:fs";
 import { basename, isAbsolute } from "node:path";
 
 const HIDDEN = "…";
@@ -7,6 +8,12 @@ const FLAG = /^--?[a-z][\w-]*$/i;
 const SECRET_NAME = /KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH/i;
 /** Anything shorter would be found in ordinary words, so it is hidden only under a secret's name. */
 const SHORTEST_VALUE = 4;
+/** What every process has of its surroundings. Such values are ordinary words of a message. */
+const PUBLIC_NAME =
+  /^(PATH|PATHEXT|LANG|LANGUAGE|LC_\w+|TERM|COLORTERM|USER(NAME|DOMAIN)?|LOGNAME|HOSTNAME|COMPUTERNAME|OS|NODE_ENV|XDG_\w+|npm_(package|lifecycle)_\w+|OPENCLAW_SERVICE_(MARKER|KIND)|ACPX_LIFECYCLE_\w+)$/i;
+/** The secret parts of a longer value: an address's password and parameters, a header's token. */
+const SECRET_PART =
+  /(?<=:\/\/[^/:@\s]*:)[^@\s]+(?=@)|(?<=[?&;]\w+=)[^&;\s]{8,}|(?<=^(Bearer|Basic) )\S+/gi;
 
 export type Hide = (text: string) => string;
 
@@ -28,9 +35,41 @@ export function startsWithVariable([first = ""]: readonly string[]): boolean {
 }
 
 /** Paths and the names of flags stay, since a message is of little use without them. */
-export function createHider(command: readonly string[], env: NodeJS.ProcessEnv): Hide {
+export function createHider(command: readonly string[], ...envs: NodeJS.ProcessEnv[]): Hide {
+  const variables = envs.flatMap((env) => Object.entries(env));
+  let secrets: string[] | undefined;
+  return (text) => {
+    secrets ??= spellingsOf([
+      ...secretsAmong(command),
+      ...variables.flatMap(([name, value = ""]) =>
+        value === process.env[name] && isCommonplace(name, value) ? [] : secretsIn(name, value),
+      ),
+    ]);
+    return secrets.reduce(hideMatches, text);
+  };
+}
+
+/** Of a variable that the host itself has. A short plain word is a setting, such as `true` or `vim`. */
+function isCommonplace(name: string, value: string): boolean {
+  if (PUBLIC_NAME.test(name) || /^(true|false)$/i.test(value)) return true;
+  if (value.length >= 2 * SHORTEST_VALUE) return false;
+  return value.length < SHORTEST_VALUE || (!SECRET_NAME.test(name) && /^[a-z]+$/i.test(value));
+}
+
+/** A program may print a value as JSON, line by line, or in part. The longest come first. */
+function spellingsOf(values: string[]): string[] {
+  const spellings = values.flatMap((value) => [
+    value,
+    JSON.stringify(value).slice(1, -1),
+    ...value.split(/\r?\n/).filter((line) => line.trim().length >= 2 * SHORTEST_VALUE),
+    ...(value.match(SECRET_PART) ?? []),
+  ]);
+  return [...new Set(spellings)].sort((a, b) => b.length - a.length);
+}
+
+function secretsAmong(command: readonly string[]): string[] {
   const program = programOf(command);
-  const ofArguments = command.flatMap((word, index) => {
+  return command.flatMap((word, index) => {
     if (word === program || FLAG.test(word)) return [];
     const [, name, value] = ASSIGNMENT.exec(word) ?? [];
     if (name !== undefined && value !== undefined)
@@ -38,16 +77,6 @@ export function createHider(command: readonly string[], env: NodeJS.ProcessEnv):
     const previous = command[index - 1] ?? "";
     return secretsIn(FLAG.test(previous) ? previous : "", word);
   });
-  const ofVariables = Object.entries(env).flatMap(([name, value = ""]) => {
-    const isInherited = value === process.env[name];
-    // A secret that the host itself has is long, unlike the 1 or 0 of a switch with such a name.
-    if (isInherited && (!SECRET_NAME.test(name) || value.length < 2 * SHORTEST_VALUE)) return [];
-    return secretsIn(name, value);
-  });
-  const secrets = [...new Set([...ofArguments, ...ofVariables])].sort(
-    (a, b) => b.length - a.length,
-  );
-  return (text) => secrets.reduce(hideMatches, text);
 }
 
 /** The value, if it is one to hide. */
@@ -68,5 +97,7 @@ function hideMatches(text: string, secret: string): string {
 }
 
 function isPath(word: string): boolean {
-  return isAbsolute(word) || /^[\w./\\-]+\.(\w{1,2}|[cm]js|json|exe|jar)$/.test(word);
+  // A key in base64 can begin with a slash too.
+  const isKey = /^\/[\w+/=]{16,}$/.test(word) && !existsSync(word.replace(/(?<=.)\/.*/, ""));
+  return (isAbsolute(word) && !isKey) || /^[\w./\\-]+\.(\w{1,2}|[cm]js|json|exe|jar)$/.test(word);
 }

@@ -38,10 +38,13 @@ export type AcpxProcessLease = {
   ending?: Ending;
   /** The first few processes that were left running on purpose. */
   spared?: { pid: number; name: string }[];
+  /** What its clean-up stopped, besides the wrapper and an agent itself: one process of each name. */
+  stopped?: { pid: number; name: string }[];
 };
 
 const birth = z.string().regex(/^\d{1,30}$/);
 const identity = z.object({ pid: z.int32().positive(), birth });
+const processes = z.array(z.object({ pid: z.int32(), name: z.string() }));
 const signallablePid = z.int32().min(2);
 
 export const leaseSchema = z.object({
@@ -66,7 +69,8 @@ export const leaseSchema = z.object({
   keep: z.array(z.string()).optional(),
   endedAt: z.number().optional(),
   ending: endingSchema.optional(),
-  spared: z.array(z.object({ pid: z.int32(), name: z.string() })).optional(),
+  spared: processes.optional(),
+  stopped: processes.optional(),
 }) satisfies z.ZodType<AcpxProcessLease>;
 
 /** What a clean-up has just learnt about a lease's tree. */

@@ -23,7 +23,7 @@ export function readProcess(pid: number): LiveProcess | undefined {
   return entry?.zombie ? undefined : entry?.process;
 }
 
-export type Stat = { process: LiveProcess; zombie: boolean; cpuTicks: number };
+export type Stat = { process: LiveProcess; zombie: boolean; cpuTicks: number; childTicks: number };
 
 export function readStat(pid: number): Stat | undefined {
   const stat = read(pid, "stat");
@@ -40,6 +40,7 @@ export function readStat(pid: number): Stat | undefined {
     // A process whose main thread has ended reads as a zombie while its other threads run on.
     zombie: state === "X" || (state === "Z" && Number(threads) <= 1),
     cpuTicks: Number(fields[11]) + Number(fields[12]),
+    childTicks: Number(fields[13]) + Number(fields[14]),
     process: {
       pid,
       birth,

@@ -12,7 +12,8 @@ export async function readUsage(
     // Read last, so that the birth vouches for the figures too.
     const stat = readStat(pid);
     if (stat?.process.birth === birth && !stat.zombie) {
-      usages.set(pid, { ...memory, cpuMs: stat.cpuTicks * TICK_MS });
+      const [cpuMs, childCpuMs] = [stat.cpuTicks * TICK_MS, stat.childTicks * TICK_MS];
+      usages.set(pid, { ...memory, cpuMs, childCpuMs });
     }
     await pace();
   }

@@ -37,12 +37,14 @@ const FAILURES = [
   {
     vendor: CLAUDE,
     model,
+    transcripts: join(home, CLAUDE.transcripts),
     spoil: () => writeFileSync(`${ENGINE}.broken`, ""),
     mend: () => rmSync(`${ENGINE}.broken`),
   },
   {
     vendor: CODEX,
     model: codexModel,
+    transcripts: join(gateway.stateDir, "acpx/codex-home/sessions"),
     spoil: () => writeFileSync(join(home, ".codex/config.toml"), 'model_provider = "misspelt"'),
     mend: settleBoth,
   },
@@ -79,7 +81,7 @@ describe("real agents on a real Gateway", () => {
     assert.deepEqual(statesOf(await gateway.leasesOf(key)), ["closed", "open"]);
   });
 
-  for (const { vendor, model, spoil, mend } of FAILURES) {
+  for (const { vendor, model, transcripts, spoil, mend } of FAILURES) {
     test(`${vendor.name} remembers after a failed resume, and a lost conversation is announced`, async () => {
       const key = await gateway.spawn(vendor.name);
       model.willAnswer({ text: "I have noted the preserve." }, { text: "A jam." });
@@ -93,7 +95,7 @@ describe("real agents on a real Gateway", () => {
       assert.match(model.lastConversation(), /marmalade.*preserve.*What was it/);
 
       await stop(key);
-      rmSync(join(home, vendor.transcripts), { recursive: true });
+      rmSync(transcripts, { recursive: true });
       model.willAnswer({ text: "Hello." });
       assert.match(await gateway.say(key, "And now?"), /this is a new one.*Hello\.$/s);
       assert.doesNotMatch(model.lastConversation(), /marmalade/);

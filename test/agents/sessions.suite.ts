@@ -7,58 +7,11 @@ import { execa } from "execa";
 import { CLI } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
 import { session } from "../support/sessions.ts";
-import { shellLine } from "../support/shell.ts";
 import { until } from "../support/wait.ts";
 import { treeOf } from "../support/witness.ts";
+import { KEY, openAgent, SLOW_MS } from "./agent.ts";
 import { createLeaks, stillRunning } from "./leaks.ts";
-import { startModel } from "./model.ts";
-import { CODEX, GEMINI, settle, VENDORS } from "./vendors.ts";
-
-/** Three agents start at once, and each is a large program. */
-const SLOW_MS = 180_000;
-const KEY = "agent:main:acp:real";
-
-/** A host in a process of its own, with one session of a real agent. */
-async function openAgent(t, vendor) {
-  const scene = createScene(t);
-  const model = await startModel(vendor);
-  scene.defer(model.close);
-  const env = settle(vendor, join(scene.folder, "home"), model.url);
-  const options = {
-    agents: { [vendor.name]: vendor.command },
-    permissionMode: "approve-all",
-    startupTimeoutMs: SLOW_MS,
-    // A user's default, in place of the scene's short one.
-    graceMs: undefined,
-  };
-
-  const agent = {
-    scene,
-    model,
-    async startHost() {
-      agent.host = await scene.host(options, { env: { ...env, FIXTURE_SECONDS: "600" } });
-      await agent.host.call("reapStartupOrphans");
-      await agent.ensure();
-    },
-    async ensure() {
-      agent.handle = await agent.host.call("ensureSession", session(KEY, { agent: vendor.name }));
-    },
-    say(text, ...answers) {
-      model.willAnswer(...answers);
-      return agent.host.call("say", agent.handle, text);
-    },
-    /** Resolves once the tool is running, to a turn that will not end by itself. */
-    async startLongTool(text) {
-      const turn = agent.say(text, { shell: shellLine(scene.shape("polite")) });
-      turn.catch(() => {});
-      await scene.grown(SLOW_MS);
-      return { turn };
-    },
-    lease: async () => (await agent.host.call("listLeases")).findLast(({ role }) => !role),
-  };
-  await agent.startHost();
-  return agent;
-}
+import { CODEX, GEMINI, VENDORS } from "./vendors.ts";
 
 const ENDINGS = [
   {

@@ -12,7 +12,7 @@ export const CLAUDE = {
   engine: join(modulesOf("agents"), "@anthropic-ai/claude-agent-sdk-linux-x64/claude"),
   transcripts: ".claude/projects",
   protocol: anthropic,
-  shellCall: (command) => ({ name: "Bash", input: { command } }),
+  shellCall: (command, more) => ({ name: "Bash", input: { command, ...more } }),
   env: (url) => ({
     ANTHROPIC_BASE_URL: url,
     ANTHROPIC_API_KEY: "not-a-real-key",

@@ -1,23 +1,29 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout } from "node:timers/promises";
-import { createLifecycleController } from "../../controller/index.ts";
+import { commandsOf, createGatewayController } from "../../controller/index.ts";
 import { createBackend } from "../../plugin/backend.ts";
+import { Notices } from "../../plugin/notices.ts";
 import { createScene } from "../support/scene.ts";
 import { say, session, startTurn, statesOf } from "../support/sessions.ts";
 import { until } from "../support/wait.ts";
 
 async function setUp(t, { findRow = () => undefined, ...overrides } = {}) {
   const scene = createScene(t);
-  const controller = await createLifecycleController(scene.options(overrides));
+  const options = scene.options(overrides);
+  const { controller, state } = await createGatewayController(options);
   scene.defer(() => controller.shutdown());
+  const logged = [];
   const backend = createBackend(controller, {
-    stateDir: scene.stateDir,
+    state,
+    notices: new Notices(state.owners),
+    commandOf: commandsOf(options),
+    log: (message) => logged.push(message),
     reaped: Promise.resolve(),
     warnings: [],
     findRow,
   });
-  return { scene, controller, backend };
+  return { scene, controller, backend, state, logged };
 }
 
 test("a session keeps its first owner, and its conversation, when the Gateway's row changes", async (t) => {
@@ -31,7 +37,7 @@ test("a session keeps its first owner, and its conversation, when the Gateway's 
 });
 
 test("a model that the agent lacks is dropped if it was inherited, and refused if it was chosen", async (t) => {
-  const { controller, backend } = await setUp(t);
+  const { controller, backend, logged } = await setUp(t);
   const chosen = session("agent:main:acp:chosen", { model: "large", modelExplicit: true });
   await assert.rejects(backend.ensureSession(chosen), /"large"/);
   assert.ok(!statesOf(await controller.listLeases()).includes("open"));
@@ -40,6 +46,7 @@ test("a model that the agent lacks is dropped if it was inherited, and refused i
     session("agent:main:acp:inherited", { model: "large" }),
   );
   assert.deepEqual(handle.appliedModel, { kind: "dropped" });
+  assert.match(logged.join(), /inherited model "large" was not set/);
   assert.equal(await say(backend, handle, "one"), "one;");
 });
 
@@ -113,4 +120,37 @@ test("a turn may outlast the timeout for start-up and controls", async (t) => {
   await setTimeout(timeoutMs + 500);
   await backend.cancel({ handle });
   assert.equal((await turn.result).status, "cancelled");
+});
+
+test("what an agent wrote between turns is told once, even after a restart", async (t) => {
+  const { backend, state } = await setUp(t);
+  const handle = await backend.ensureSession(session());
+  const earlier = new Notices(state.owners);
+  for (const text of ["\u0001".repeat(20_000), " It passed."])
+    earlier.addOutput(handle.sessionKey, text);
+  await earlier.save();
+  assert.match(
+    await say(backend, handle, "one"),
+    /^\(Since its last reply.* It passed\.\n\none;$/s,
+  );
+  assert.equal(await say(backend, handle, "two"), "one;two;");
+});
+
+test("an agent of no known vendor takes a model with or without its provider", async (t) => {
+  const scene = createScene(t);
+  const { backend } = await setUp(t, { agents: { mock: scene.agent("--has-settings") } });
+  const choice = {
+    model: "acme/large",
+    modelExplicit: true,
+    thinking: "high",
+    thinkingExplicit: true,
+  };
+  const handle = await backend.ensureSession(session(undefined, choice));
+  assert.deepEqual(handle.appliedThinking, { kind: "dropped" });
+  assert.match(
+    await say(backend, handle, "info"),
+    /^\(Thinking "high" was not set.*"model":"large"/s,
+  );
+  await backend.setConfigOption({ handle, key: "model", value: "acme/small" });
+  assert.match(await say(backend, handle, "info"), /"model":"small"/);
 });

@@ -74,10 +74,22 @@ test("with every key set, the controller is given each option that is its own, a
     ...{ stateDir: scene.stateDir, cwd: scene.folder, terminal: true, legacy: false, keep: ["a"] },
     ...{ permissionMode: "deny-all", nonInteractivePermissions: "deny", probeAgent: "mock" },
     ...{ graceMs: 1, eofGraceMs: 2, retentionMs: 3, maxFinishedLeases: 4, wrapperPath: WRAPPER },
-    ...{ idleTimeoutMs: 5, maxLiveSessions: 6, maxMemoryBytes: 2 ** 30, oomScoreAdj: 7 },
+    ...{
+      idleTimeoutMs: 5,
+      maxLiveSessions: 6,
+      maxMemoryBytes: 2 ** 30,
+      closedSessionRetentionMs: 9,
+      oomScoreAdj: 7,
+    },
   };
   const config = { ...own, timeoutSeconds: 1, agents: {}, mcpServers: {}, nativeAgents: {} };
-  const off = { pluginToolsMcpBridge: false, openClawToolsMcpBridge: false, piSessionCatalog: {} };
+  const off = {
+    pluginToolsMcpBridge: false,
+    openClawToolsMcpBridge: false,
+    piSessionCatalog: {},
+    withholdEnv: [],
+    passEnv: [],
+  };
   assert.deepEqual(
     Object.keys({ ...config, ...off }).sort(),
     Object.keys(configSchema.shape).sort(),
@@ -123,6 +135,11 @@ test("a bad key or value is named", () => {
     "oomScoreAdj",
   ])
     assert.throws(() => optionsOf({ [key]: -1 }), new RegExp(key));
+  assert.throws(
+    () => optionsOf({ withholdEnv: ["SLACK_*"] }),
+    /withholdEnv.*whole name|whole name.*withholdEnv/s,
+  );
+  assert.throws(() => optionsOf({ withholdEnv: ["A"], passEnv: ["a"] }), /in both/);
   assert.throws(() => optionsOf({ agents: { mine: { command: " " } } }), /agents\.mine\.command/);
 });
 

@@ -25,8 +25,15 @@ const TOOLS = [
   ...["apply_patch", "exec", "fs_delete", "fs_move", "fs_write", "shell", "spawn"],
 ];
 
-/** A real OpenClaw with no model, and a home, an environment and an empty npm cache of its own. */
-export function createGateway({ home, port, agents = ["mock"], prefix = [], agentEnv = {} }) {
+/** A real OpenClaw with no model, and a home, an environment and an empty npm cache of its own. `tokenIn` names a variable that has its token, in place of the config. */
+export function createGateway({
+  home,
+  port,
+  agents = ["mock"],
+  prefix = [],
+  agentEnv = {},
+  tokenIn,
+}) {
   const [stateDir, workspace, token] = [
     join(home, ".openclaw"),
     join(home, "workspace"),
@@ -35,7 +42,10 @@ export function createGateway({ home, port, agents = ["mock"], prefix = [], agen
   const configFile = join(stateDir, "openclaw.json");
   for (const folder of [stateDir, workspace, join(home, "elsewhere")])
     mkdirSync(folder, { recursive: true });
-  writeFileSync(configFile, JSON.stringify(configOf({ home, port, token, workspace, agents })));
+  writeFileSync(
+    configFile,
+    JSON.stringify(configOf({ home, port, token: tokenIn ? undefined : token, workspace, agents })),
+  );
 
   const launcher = join(OPENCLAW, "openclaw.mjs");
   const bareEnv = {
@@ -51,6 +61,7 @@ export function createGateway({ home, port, agents = ["mock"], prefix = [], agen
   const env = {
     ...bareEnv,
     ...agentEnv,
+    ...(tokenIn && { [tokenIn]: token }),
     HOME: home,
     OPENCLAW_STATE_DIR: stateDir,
     OPENCLAW_CONFIG_PATH: configFile,
@@ -128,13 +139,14 @@ export function createGateway({ home, port, agents = ["mock"], prefix = [], agen
     /** Calls one of core's tools as the main session. Resolves to its answer as text. */
     useTool: async (name, args) =>
       JSON.stringify(await gateway.client.call("tools.invoke", { name, sessionKey: MAIN, args })),
-    spawnChild: async (task) =>
+    spawnChild: async (task, more) =>
       keyIn(
         await gateway.useTool("sessions_spawn", {
           runtime: "acp",
           agentId: agents[0],
           task,
           mode: "run",
+          ...more,
         }),
       ),
     async leasesOf(key) {

@@ -1,0 +1,96 @@
+/** Gets each agent ready to run on this Gateway. */
+import { existsSync, readFileSync } from "node:fs";
+import { basename, dirname, isAbsolute, join } from "node:path";
+import type { McpServer } from "@agentclientprotocol/sdk";
+import type { Launch } from "../controller/index.ts";
+import { isOldWrapper } from "../controller/stored.ts";
+import { Queue } from "../leases/internal.ts";
+import type { Command } from "../platform/types.ts";
+import { isBridge } from "./bridges.ts";
+import { findWithheld, isListed, type EnvRules } from "./credentials.ts";
+import { openHandover, type Handover } from "./handover.ts";
+import { chooseHome } from "./home.ts";
+import type { GatewayConfig } from "./host.ts";
+import { vendorOf } from "./vendors.ts";
+
+const SCRIPT_PATH = /"(?:[^"\\\n]|\\["\\])+\.[cm]?js"/g;
+
+type Gateway = {
+  /** The Gateway's own. */
+  stateDir: string;
+  rules: EnvRules;
+  /** As it was at the start, and as it is now. */
+  readConfigs(): GatewayConfig[];
+  commandOf(agent: string): Command;
+};
+
+export class Launches {
+  #handover: Promise<Handover> | undefined;
+  /** Two agents may share a home. */
+  readonly #homes = new Queue();
+  readonly #gateway: Gateway;
+
+  constructor(gateway: Gateway) {
+    this.#gateway = gateway;
+  }
+
+  async prepare(launch: Launch): Promise<Launch> {
+    const { stateDir, rules } = this.#gateway;
+    const { home, extraModel, isGatewayClient } = vendorOf(launch.agent, launch.command);
+    const env = { ...launch.env };
+    for (const [name, value] of Object.entries(this.#withheld)) {
+      const isNeeded = isGatewayClient && !isListed(name, rules.withholdEnv);
+      // A session may have been given a value of its own.
+      if (env[name] === value && !isNeeded) env[name] = undefined;
+    }
+    if (extraModel?.names.test(launch.model ?? "")) env[extraModel.variable] ??= launch.model;
+
+    const script = launch.command[1] ?? "";
+    const oldWrapper = isOldWrapper(script) ? script : undefined;
+    if (home) {
+      const gateways = join(
+        oldWrapper ? dirname(oldWrapper) : join(stateDir, "acpx"),
+        home.gateways,
+      );
+      Object.assign(env, await this.#homes.run(() => chooseHome(home, gateways, launch)));
+    }
+    const command =
+      oldWrapper && !isWhole(oldWrapper)
+        ? this.#gateway.commandOf(launch.agent ?? basename(oldWrapper).replace(/-.*/, ""))
+        : launch.command;
+    const servers = isGatewayClient ? [] : launch.mcpServers;
+    const mcpServers = await Promise.all(servers.map((server) => this.#supply(server)));
+    return { ...launch, command, env, mcpServers };
+  }
+
+  async stop(): Promise<void> {
+    await this.#handover?.then((handover) => handover.close()).catch(() => undefined);
+  }
+
+  get #withheld(): NodeJS.ProcessEnv {
+    const { rules } = this.#gateway;
+    const names = this.#gateway
+      .readConfigs()
+      .flatMap((config) => findWithheld(process.env, config, rules));
+    return Object.fromEntries(names.map((name) => [name, process.env[name]]));
+  }
+
+  /** A bridge is a part of the Gateway. */
+  async #supply(server: McpServer): Promise<McpServer> {
+    if (!isBridge(server) || Object.keys(this.#withheld).length === 0) return server;
+    const { nodeArguments, variable } = await (this.#handover ??= openHandover(
+      () => this.#withheld,
+    ));
+    return { ...server, args: [...nodeArguments, ...server.args], env: [...server.env, variable] };
+  }
+}
+
+/** The official plugin's wrapper runs an adapter in that plugin's package, which may have been removed. */
+function isWhole(oldWrapper: string): boolean {
+  if (!existsSync(oldWrapper)) return false;
+  const paths = readFileSync(oldWrapper, "utf8").match(SCRIPT_PATH) ?? [];
+  return paths
+    .map((path) => path.slice(1, -1).replace(/\\(.)/g, "$1"))
+    .filter(isAbsolute)
+    .every(existsSync);
+}

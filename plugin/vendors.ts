@@ -1,0 +1,81 @@
+/** All that is known of particular agents. */
+
+/** A home folder that a Gateway keeps for an agent, so that it can log in from a key alone. */
+export type Home = {
+  variable: string;
+  /** The user's own, in their home folder, and the Gateway's, where the official plugin has it. */
+  own: string;
+  gateways: string;
+  /** The file that holds a login, and what it has in it for a key. */
+  login: { file: string; keyField: string; keyVariables: string[] };
+  /** The main settings, and what they say if a login is kept somewhere else. */
+  config: { file: string; keyring: RegExp };
+  /** The rest of the user's settings. */
+  settings: string[];
+  /** Where conversations are, each in a file that has its id in its name. */
+  transcripts: string;
+};
+
+export type Vendor = {
+  /** Matches its command's words, joined by spaces. */
+  command: RegExp;
+  /** OpenClaw puts one of these, and a slash, before the name of a model. */
+  providers?: string[];
+  /** It takes a model that it does not list only if this variable names it at its start. */
+  extraModel?: { variable: string; names: RegExp };
+  home?: Home;
+  /** It is the Gateway's own client, so it needs the Gateway's credentials, and refuses MCP servers. */
+  isGatewayClient?: boolean;
+};
+
+const VENDORS: Record<string, Vendor> = {
+  claude: {
+    command: /claude-(agent|code)-acp/,
+    providers: ["anthropic", "claude-cli"],
+    extraModel: { variable: "ANTHROPIC_CUSTOM_MODEL_OPTION", names: /claude-|\// },
+  },
+  codex: {
+    command: /codex-acp/,
+    providers: ["openai", "openai-codex", "codex", "codex-cli"],
+    home: {
+      variable: "CODEX_HOME",
+      own: ".codex",
+      gateways: "codex-home",
+      login: {
+        file: "auth.json",
+        keyField: "OPENAI_API_KEY",
+        keyVariables: ["CODEX_API_KEY", "OPENAI_API_KEY"],
+      },
+      config: {
+        file: "config.toml",
+        keyring: /^\s*cli_auth_credentials_store\s*=\s*["'](keyring|auto)/m,
+      },
+      settings: [
+        "AGENTS.md",
+        "AGENTS.override.md",
+        ".env",
+        "hooks.json",
+        "agents",
+        "prompts",
+        "rules",
+        "skills",
+      ],
+      transcripts: "sessions",
+    },
+  },
+  gemini: {
+    command: /gemini\S* .*-acp\b/,
+    providers: ["google", "google-vertex", "google-gemini-cli"],
+  },
+  openclaw: {
+    command: /(^|[\s/\\])openclaw([@.]\S+)?( --dev| --profile[ =]\S+)* acp( |$)/,
+    isGatewayClient: true,
+  },
+};
+
+/** By its command, or else by its name, since a script of the operator's may stand in front of it. */
+export function vendorOf(agent: string | undefined, command: readonly string[]): Partial<Vendor> {
+  const line = command.join(" ");
+  const byName = Object.entries(VENDORS).find(([name]) => name === agent?.trim().toLowerCase());
+  return Object.values(VENDORS).find((vendor) => vendor.command.test(line)) ?? byName?.[1] ?? {};
+}

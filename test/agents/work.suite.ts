@@ -1,0 +1,72 @@
+// Run by run.ts, in the sandbox.
+import assert from "node:assert/strict";
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, test } from "node:test";
+import { statesOf } from "../support/sessions.ts";
+import { shellLine } from "../support/shell.ts";
+import { until } from "../support/wait.ts";
+import { treeOf } from "../support/witness.ts";
+import { openAgent, SLOW_MS } from "./agent.ts";
+import { stillRunning } from "./leaks.ts";
+import { CLAUDE, CODEX } from "./vendors.ts";
+
+const PERIOD_SECONDS = 4;
+const BUILD = `use Time::HiRes "time"; my $end = time + ${3 * PERIOD_SECONDS}; 1 while time < $end`;
+
+describe("a real agent at work", { concurrency: 2 }, () => {
+  test("Claude finishes a background build of three idle periods, acts on it, and is released", async (t) => {
+    const { scene, host, say, lease } = await openAgent(t, CLAUDE);
+    const report = join(scene.folder, "report");
+    await say(
+      "Build it in the background.",
+      { shell: shellLine(["perl", "-e", BUILD]), input: { run_in_background: true } },
+      { text: "It has started." },
+      { shell: shellLine(["touch", report]) },
+      { text: "The build passed." },
+    );
+    await host.call("configure", { idleTimeoutMs: PERIOD_SECONDS * 1000 });
+    const ending = await until("it is released", async () => (await lease()).ending, SLOW_MS);
+    assert.deepEqual([ending.cause, existsSync(report)], ["idle", true]);
+    const output = (await host.call("events")).filter(({ type }) => type === "output");
+    assert.equal(output.map(({ text }) => text).join(""), "The build passed.");
+  });
+
+  for (const [vendor, detail] of [
+    [CLAUDE, /Session not found|process exited|session has ended/i],
+    [CODEX, /Connection is disposed|process has exited/],
+  ]) {
+    test(`${vendor.name} outlives its model's refusals, and recovers from its engine's death`, async (t) => {
+      const { model, host, say, lease } = await openAgent(t, vendor);
+      await say("The word is marmalade.", { text: "Noted." });
+      for (const [status, type] of [
+        [429, "rate_limit_error"],
+        [400, "invalid_request_error"],
+        [400, "invalid_request_error"],
+      ]) {
+        const told = await say("More.", { status, error: { type, message: "Not now" } }).catch(
+          String,
+        );
+        assert.match(told, /Not now|429/);
+      }
+      assert.deepEqual(statesOf(await host.call("listLeases")), ["open"]);
+
+      const engines = (await treeOf((await lease()).rootPid)).filter(
+        (pid) =>
+          existsSync(`/proc/${pid}`) &&
+          readFileSync(`/proc/${pid}/comm`, "utf8").trim() === vendor.name,
+      );
+      for (const pid of engines) process.kill(pid, "SIGKILL");
+      await until("its engine is dead", async () => (await stillRunning(engines)).length === 0);
+      await assert.rejects(say("Hello?"), detail);
+      await assert.rejects(say("Hello?"), /being replaced/);
+
+      const asked = model.requests.length;
+      assert.match(await say("What was it?", { text: "A jam." }), /A jam\.$/);
+      assert.match(model.lastConversation(), /marmalade.*What was it/);
+      assert.equal(model.requests.length, asked + 1);
+      const [first, ...others] = await host.call("listLeases");
+      assert.deepEqual([/internal errors/.test(first.ending.reason), others.length], [true, 1]);
+    });
+  }
+});
