@@ -6,11 +6,13 @@ import { once } from "node:events";
 import { mkdtemp, rm } from "node:fs/promises";
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
-import { basename, join } from "node:path";
+import { join } from "node:path";
+import { socketPathFor } from "../platform/socket.ts";
 
 const VARIABLE = "ACPX_LIFECYCLE_HANDOVER";
 const FETCH = `import { connect } from "node:net"; import { json } from "node:stream/consumers";
-  Object.assign(process.env, await json(connect(process.env.${VARIABLE})));`;
+  const socket = connect(process.env.${VARIABLE}); socket.write("?");
+  Object.assign(process.env, await json(socket));`;
 
 export type Handover = {
   /** What a Node program needs to get them before it starts. */
@@ -22,10 +24,10 @@ export type Handover = {
 /** Serves them on a socket that only this user can reach. */
 export async function openHandover(read: () => NodeJS.ProcessEnv): Promise<Handover> {
   const folder = await mkdtemp(join(tmpdir(), "acpx-"));
-  const path =
-    process.platform === "win32" ? `\\\\.\\pipe\\${basename(folder)}` : join(folder, "env");
+  const path = socketPathFor(folder);
+  // Any user may read a named pipe, so a client has to write first.
   const server = createServer((socket) =>
-    socket.on("error", () => undefined).end(JSON.stringify(read())),
+    socket.on("error", () => undefined).once("data", () => socket.end(JSON.stringify(read()))),
   );
   await once(server.listen(path).unref(), "listening");
   return {

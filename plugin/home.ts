@@ -1,6 +1,6 @@
 /** Chooses between an agent's own home folder and the Gateway's, and gets the Gateway's ready. */
 import { existsSync } from "node:fs";
-import { cp, glob, readFile } from "node:fs/promises";
+import { cp, readdir, readFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { basename, join, resolve } from "node:path";
 import writeFileAtomic from "write-file-atomic";
@@ -47,8 +47,10 @@ async function logIn(path: string, keyField: string, key: string): Promise<void>
 }
 
 async function findTranscript(folder: string, sessionId?: string): Promise<string | undefined> {
-  if (!sessionId || !/^[\w-]+$/.test(sessionId)) return undefined;
-  return (await Array.fromAsync(glob(`**/*${sessionId}*`, { cwd: folder })))[0];
+  if (!sessionId || !existsSync(folder)) return undefined;
+  return (await readdir(folder, { recursive: true })).find((path) =>
+    path.includes(`-${sessionId}.`),
+  );
 }
 
 /** The agent keeps folders of its own among the user's, with a dot before their names. */

@@ -8,7 +8,7 @@ import type { StateDir } from "../store/state-dir.ts";
 import { isCleared, type TreeReport } from "./cleanup.ts";
 import { clear, type ReapOptions, type Scope } from "./reap.ts";
 import { pollWhile } from "./sweep.ts";
-import { LeaseTarget } from "./targets.ts";
+import { LeaseTarget, processesIn } from "./targets.ts";
 
 /** How long a live host gets to finish the lease, before it is taken to be stuck. */
 const HOST_LIMIT_MS = 3000;
@@ -52,9 +52,12 @@ class StopTarget extends LeaseTarget {
     if (!this.#hasHost || !isCleared(report)) return super.finish(report);
 
     await pollWhile(() => !leases.find(leaseId)?.endedAt, HOST_LIMIT_MS);
-    const ending = leases.find(leaseId)?.ending;
-    if (!ending) return super.finish({ ...report, ending: this.#intent });
+    const finished = leases.find(leaseId);
+    if (!finished?.ending) return super.finish({ ...report, ending: this.#intent });
+    // Its host found the tree gone already.
+    const names = processesIn(report, finished);
+    if (names.stopped) await leases.save({ ...finished, ...names }).catch(() => undefined);
     notes.remove(leaseId, "asked");
-    return { ...report, ending };
+    return { ...report, ending: finished.ending };
   }
 }

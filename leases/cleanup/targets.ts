@@ -52,13 +52,11 @@ export class LeaseTarget implements Target {
     const ending = report.ending ?? notes.read(leaseId, "stop") ?? { cause: "host-died" };
     // Another process may have stopped it, and not yet have said so.
     const wasStopped = report.outcome === "stopped" || notes.has(leaseId, "asked");
-    const [spared, stopped] = [named(report.spared), named(leftBehindIn(report, this.lease))];
     const finished = advance(this.lease, wasStopped ? "stopped" : "gone");
     const problem = await this.#record({
       ...finished,
       ending,
-      ...(spared.length > 0 && { spared }),
-      ...(stopped.length > 0 && { stopped }),
+      ...processesIn(report, this.lease),
     });
     if (problem !== undefined) return { ...report, ending, problem };
 
@@ -128,13 +126,17 @@ export class HostedTarget extends OwnTarget {
   }
 }
 
-/** One of each name, so that fifty workers do not hide a server. A terminal's command is one of them. */
-function leftBehindIn({ stopped }: TreeReport, lease: AcpxProcessLease): ProcessSummary[] {
-  const { rootPid, adapterPid, role } = lease;
+/** What a lease keeps of a report. One of each name was stopped, so that fifty workers hide no server. */
+export function processesIn(
+  { spared, stopped }: TreeReport,
+  { rootPid, adapterPid, role }: AcpxProcessLease,
+): Pick<AcpxProcessLease, "spared" | "stopped"> {
   const others = stopped.filter(({ pid }) => pid !== rootPid && (pid !== adapterPid || role));
-  return [...new Map(others.map((each) => [each.name, each])).values()];
-}
-
-function named(processes: ProcessSummary[]): { pid: number; name: string }[] {
-  return processes.slice(0, MOST_NAMED).map(({ pid, name }) => ({ pid, name }));
+  const distinct = [...new Map(others.map((each) => [each.name, each])).values()];
+  const first = (processes: ProcessSummary[]): { pid: number; name: string }[] =>
+    processes.slice(0, MOST_NAMED).map(({ pid, name }) => ({ pid, name }));
+  return {
+    ...(spared.length > 0 && { spared: first(spared) }),
+    ...(distinct.length > 0 && { stopped: first(distinct) }),
+  };
 }

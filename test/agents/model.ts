@@ -2,28 +2,28 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
 
-/** An agent asks its model for a title too. Only a request with tools belongs to a turn. */
+/** An agent asks its model for a title too. That request has no tools, or asks for JSON. */
 const ASIDE = { text: "A title" };
 
 /**
  * A model on loopback that answers from a script. An answer is `{ text }`, or `{ shell }` to have the
- * agent run that command with its own tool, which `input` adds to. `{ call }` calls any tool. `{ status, error }` refuses the
- * request, as does a script that has run out.
+ * agent run that command with its own tool, which `input` adds to. `{ call }` calls any tool.
+ * With none left the request is refused.
  */
 export async function startModel({ protocol, shellCall }) {
   const script = [];
   const requests = [];
-  let last;
+  let last, refusal;
 
   const server = createServer(async (request, response) => {
     if (!protocol.path.test(request.url.split("?")[0])) return response.writeHead(404).end();
     const body = await json(request).catch(() => undefined);
     // The agent was killed while it was asking.
     if (!body) return response.destroy();
-    const isTurn = hasTools(body);
+    const isTurn = hasTools(body) && !body.text?.format;
     if (isTurn) requests.push(body);
     if (isTurn) last = request;
-    const answer = isTurn ? script.shift() : ASIDE;
+    const answer = isTurn ? (refusal ?? script.shift()) : ASIDE;
     if (!answer) return response.writeHead(400).end("The test has scripted no more answers.");
     if (answer.status) return refuse(response, answer);
 
@@ -45,6 +45,8 @@ export async function startModel({ protocol, shellCall }) {
     headers: () => last.headers,
     path: () => last.url,
     willAnswer: (...answers) => script.push(...answers),
+    /** Refuses every request with `{ status, error }`, until it is called with nothing. */
+    refuseWith: (given) => (refusal = given),
     /** All that the last request held of the conversation, as one text to search. */
     lastConversation: () => JSON.stringify(protocol.conversationOf(requests.at(-1))),
     close: () => server.close().closeAllConnections(),

@@ -1,6 +1,6 @@
 // Run by run.ts, in the sandbox.
 import assert from "node:assert/strict";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { statesOf } from "../support/sessions.ts";
@@ -42,21 +42,19 @@ describe("a real agent at work", { concurrency: 2 }, () => {
       for (const [status, type] of [
         [429, "rate_limit_error"],
         [400, "invalid_request_error"],
-        [400, "invalid_request_error"],
       ]) {
-        const told = await say("More.", { status, error: { type, message: "Not now" } }).catch(
-          String,
-        );
-        assert.match(told, /Not now|429/);
+        model.refuseWith({ status, error: { type, message: "Not now" } });
+        for (const text of ["More.", "Please."])
+          assert.match(await say(text).catch(String), /Not now|429/);
       }
+      model.refuseWith();
       assert.deepEqual(statesOf(await host.call("listLeases")), ["open"]);
 
       const engines = (await treeOf((await lease()).rootPid)).filter(
-        (pid) =>
-          existsSync(`/proc/${pid}`) &&
-          readFileSync(`/proc/${pid}/comm`, "utf8").trim() === vendor.name,
+        ({ name }) => name === vendor.name,
       );
-      for (const pid of engines) process.kill(pid, "SIGKILL");
+      assert.ok(engines.length > 0);
+      for (const { pid } of engines) process.kill(pid, "SIGKILL");
       await until("its engine is dead", async () => (await stillRunning(engines)).length === 0);
       await assert.rejects(say("Hello?"), detail);
       await assert.rejects(say("Hello?"), /being replaced/);
