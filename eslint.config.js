@@ -15,7 +15,14 @@ const MAY_IMPORT = {
   controller: ["leases/internal", "platform/", "visibility/index", "wrapper/protocol"],
   operator: ["controller/stored", "leases/internal", "platform/"],
   cli: [...ENTRIES, "platform/errors", "platform/node-version"],
-  plugin: [...ENTRIES, "cli/commands", "platform/agent-line", "platform/errors"],
+  plugin: [
+    ...ENTRIES,
+    "cli/commands",
+    "platform/agent-line",
+    "platform/socket",
+    "platform/types",
+    "platform/errors",
+  ],
 };
 
 const FOLDERS = [...Object.keys(MAY_IMPORT), "build", "test"].join("|");

@@ -49,8 +49,8 @@ async function copy(source: string, path: string): Promise<void> {
   try {
     const record = JSON.parse(content.toString()) as Stored;
     if (record.acpx?.session_options?.env ?? record.acpx?.reset_on_next_ensure) {
-      delete record.acpx?.reset_on_next_ensure;
-      delete record.acpx?.session_options?.env;
+      delete record.acpx.reset_on_next_ensure;
+      delete record.acpx.session_options?.env;
       content = `${JSON.stringify(record, undefined, 2)}\n`;
     }
   } catch {

@@ -24,17 +24,15 @@ export class IdleClock {
     const { periods } = this.#extra;
     const leftMs = since + (periods + 1) * periodMs - performance.now();
     const again = (): void => this.countDown(agent, since, periodMs, release);
-    if (leftMs > LONGEST_TIMER_MS) return this.wakeIn(leftMs, again);
-    if (periods === MOST_EXTRA_PERIODS) return this.wakeIn(leftMs, release);
-
-    this.wakeIn(leftMs, () => {
+    const look = async (): Promise<void> => {
       const timer = this.#timer;
-      void agent.usesCpu(Math.min(WATCH_MS, periodMs)).then((usesCpu) => {
-        if (timer !== this.#timer) return;
-        if (!usesCpu) return release();
-        this.#extra.periods++;
-        again();
-      });
-    });
+      const usesCpu =
+        periods < MOST_EXTRA_PERIODS && (await agent.usesCpu(Math.min(WATCH_MS, periodMs)));
+      if (timer !== this.#timer) return;
+      this.#extra.periods += Number(usesCpu);
+      if (usesCpu) again();
+      else release();
+    };
+    this.wakeIn(leftMs, leftMs > LONGEST_TIMER_MS ? again : () => void look());
   }
 }

@@ -34,7 +34,8 @@ export class SessionRetention {
   /** Never rejects. */
   async run(): Promise<void> {
     const { closedSessionRetentionMs: retentionMs } = this.#settings;
-    if (retentionMs === undefined || this.#registry.isShutDown) return this.applySettings();
+    if (this.#registry.isShutDown) clearInterval(this.#timer);
+    if (retentionMs === undefined || this.#registry.isShutDown) return;
     const isInUse = (key: string): boolean =>
       this.#registry.isShutDown ||
       this.#registry.all.some(({ conversation }) => conversation.key === key);
