@@ -23,7 +23,7 @@ export type Scope = { state: StateDir; observer: Observer; settings: { graceMs: 
 export async function reap(
   scope: Scope & { settings: { retentionMs: number } },
   leases: AcpxProcessLease[],
-  options?: ReapOptions,
+  options?: ClearOptions,
 ): Promise<TreeReport[]> {
   const orphans = leases.map((lease) => new OrphanTarget(scope.state, lease));
   const reports = await clear(scope, orphans, options);

@@ -102,7 +102,7 @@ export class World extends Machine {
     await this.storeLeases();
     const leases = await this.state.leases.unfinished();
     leases.sort((a, b) => a.leaseId.localeCompare(b.leaseId));
-    return reap(this, leases, [], { stop: sweep, ...options });
+    return reap(this, leases, { stop: sweep, ...options });
   }
 
   async states() {
