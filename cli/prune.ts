@@ -1,5 +1,5 @@
 import { pruneState } from "../operator/index.ts";
-import { drawKey } from "./draw.ts";
+import { count, drawKey } from "./draw.ts";
 import { EXIT, UsageError } from "./exit.ts";
 import { print, printJson } from "./print.ts";
 import { findExistingState, type Caller, type CommonOptions } from "./state-dir.ts";
@@ -23,9 +23,8 @@ export async function prune(options: PruneOptions, caller: Caller): Promise<numb
     for (const { sessionKey, closedAt } of sessions) {
       print(`${drawKey(sessionKey)}  closed ${drawTime(closedAt)}`);
     }
-    const count = sessions.length === 1 ? "1 session" : `${sessions.length} sessions`;
     print(
-      `${dryRun ? "Would remove" : "Removed"} ${count} closed before ${drawTime(closedBefore)}.`,
+      `${dryRun ? "Would remove" : "Removed"} ${count(sessions.length, "session")} closed before ${drawTime(closedBefore)}.`,
     );
   }
   return problem === undefined ? EXIT.ok : EXIT.failed;

@@ -7,7 +7,7 @@ import {
 } from "../controller/index.ts";
 import type { Command } from "../platform/types.ts";
 import { findGaps } from "../operator/index.ts";
-import { Choices } from "./choices.ts";
+import { ModelSetter } from "./choices.ts";
 import { ensureSession, type GatewayEnsureInput, type GatewayHandle } from "./ensure.ts";
 import type { FindGatewayRow } from "./host.ts";
 import type { Notices } from "./notices.ts";
@@ -45,7 +45,7 @@ export function createBackend(
     vendorOf(agent, agent ? commandOf(agent) : []);
   const warn = (sessionKey: string, message: string): void =>
     log(`${JSON.stringify(sessionKey)}: ${message}`);
-  const choices = new Choices({
+  const choices = new ModelSetter({
     runtime,
     warn,
     vendorOf: ({ sessionKey }) => vendorNamed(state.owners.find(sessionKey)?.agent),

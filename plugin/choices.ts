@@ -27,7 +27,7 @@ export type Surroundings = {
   warn(sessionKey: string, message: string): void;
 };
 
-export class Choices {
+export class ModelSetter {
   readonly #around: Surroundings;
 
   constructor(around: Surroundings) {

@@ -5,7 +5,7 @@ import {
   type LifecycleController,
 } from "../controller/index.ts";
 import { errorCode, errorMessage } from "../platform/errors.ts";
-import { foreignModel, type Choices } from "./choices.ts";
+import { foreignModel, type ModelSetter } from "./choices.ts";
 import type { FindGatewayRow } from "./host.ts";
 import { readModel } from "./models.ts";
 import type { Vendor } from "./vendors.ts";
@@ -28,7 +28,7 @@ export type GatewayHandle = AcpRuntimeHandle & {
 
 type Surroundings = {
   controller: LifecycleController;
-  choices: Choices;
+  choices: ModelSetter;
   vendor: Partial<Vendor>;
   findRow: FindGatewayRow;
   warn(message: string): void;

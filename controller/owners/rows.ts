@@ -82,7 +82,7 @@ export async function findRow(
   return found && toRow(found.record, found.ours, await findTrees(source, sessionKey));
 }
 
-export function findStored(
+function findStored(
   { owners, records }: SessionState,
   sessionKey: string,
 ): { record: RecordSummary; ours?: OwnerRecord } | undefined {

@@ -16,7 +16,7 @@ import type { Operation } from "./operation.ts";
 /** The `detailCode` of a conversation that its agent no longer has. A Gateway starts afresh on it. */
 export const RESUME_REQUIRED = "SESSION_RESUME_REQUIRED";
 /** That of any other failure to resume. */
-export const RESUME_FAILED = "SESSION_RESUME_FAILED";
+const RESUME_FAILED = "SESSION_RESUME_FAILED";
 export const HOW_TO_DISCARD =
   "close the session with discardPersistentState: true, and open it again";
 
