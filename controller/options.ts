@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { delay, parseInput, supervisorOptions, text } from "../leases/internal.ts";
+import { delay, parseInput, sharedSettings, supervisorOptions, text } from "../leases/internal.ts";
 import { LONGEST_TIMER_MS } from "../platform/clock.ts";
 import { acpxOptions } from "./acpx/options.ts";
 
@@ -38,15 +38,9 @@ export const adjustableOptions = lifecycleOptions.pick({
 });
 
 /** Those that a command beside the host has to obey. */
-export const sharedOptions = lifecycleOptions.pick({
-  graceMs: true,
-  keep: true,
-  retentionMs: true,
-  maxFinishedLeases: true,
-  olderStateDirs: true,
-  legacy: true,
-  gatewayStateDir: true,
-});
+export const sharedOptions = sharedSettings.extend(
+  lifecycleOptions.pick({ olderStateDirs: true, legacy: true, gatewayStateDir: true }).shape,
+);
 
 const settingsSchema = lifecycleOptions
   .extend({ timeoutMs: z.number().max(LONGEST_TIMER_MS).optional() })

@@ -1,4 +1,4 @@
-import { basename } from "node:path";
+import { nameOf } from "../platform/table.ts";
 import type { LiveProcess } from "../platform/types.ts";
 import type { Spared } from "./proof/evidence.ts";
 import type { Ending } from "./store/ending.ts";
@@ -41,10 +41,8 @@ export function createEmitter(onEvent: ((event: LifecycleEvent) => unknown) | un
   };
 }
 
-export function summarize({ pid, parentPid, name, details }: LiveProcess): ProcessSummary {
-  // Every recent Node process goes by this name, the wrapper included.
-  const program = name === "MainThread" ? (details?.executable ?? details?.argv?.[0]) : undefined;
-  return { pid, parentPid, name: program ? basename(program) : name };
+export function summarize(entry: LiveProcess): ProcessSummary {
+  return { pid: entry.pid, parentPid: entry.parentPid, name: nameOf(entry) };
 }
 
 export function summarizeSpared({ process, reason }: Spared): SparedProcess {

@@ -1,18 +1,19 @@
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import type { Platform } from "../platform/types.ts";
+import { multiplexersIn } from "../wrapper/keep.ts";
 import { combineReports, type CleanupReport, type TreeReport } from "./cleanup/cleanup.ts";
 import { ExpiryTimer } from "./cleanup/expiry-timer.ts";
 import { reap, type ReapOptions } from "./cleanup/reap.ts";
 import { MemoryWatch } from "./memory.ts";
-import { readDryRun, type LeaseSettings } from "./options.ts";
+import { DEFAULT_OOM_SCORE_ADJ, readDryRun, type LeaseSettings } from "./options.ts";
 import type { Preparation } from "./prepare.ts";
 import { earliestBirth } from "./proof/evidence.ts";
 import { earliest, Observer } from "./proof/observer.ts";
 import { hostIsAlive } from "./proof/verify.ts";
-import { wrapCommand, wrapEnvironment, type TreeRequest } from "./start/request.ts";
+import { channelRequest, wrapCommand, wrapEnvironment, type TreeRequest } from "./start/request.ts";
 import { LeasedTree, type TreeHost } from "./start/leased-tree.ts";
-import { unwritable } from "./store/files.ts";
+import { makePrivateFolder, unwritable } from "./store/files.ts";
 import { claimInstanceId } from "./store/instance-id.ts";
 import { hashCommand, type AcpxProcessLease } from "./store/lease.ts";
 import type { StateDir } from "./store/state-dir.ts";
@@ -47,7 +48,8 @@ export class LeaseHost implements TreeHost {
       readLeases: async () => [...(await this.#othersLeases()), ...this.#ownLeases],
     });
     this.memory = new MemoryWatch(this, this.#trees);
-    const orders = { stateDir: state.path, controllerId: this.#id, graceMs: settings.graceMs };
+    const periods = { eofGraceMs: settings.eofGraceMs, graceMs: settings.graceMs };
+    const orders = { stateDir: state.path, controllerId: this.#id, periods };
     this.#watchdog = reaper && new Watchdog(reaper.path, orders, state.emit);
     this.#expiry = new ExpiryTimer(state, settings, {
       wrapperPath: wrapper.path,
@@ -146,14 +148,20 @@ export class LeaseHost implements TreeHost {
       controllerId: this.#id,
       ...(request.role && { role: request.role }),
       keep: settings.keep,
+      ...(!settings.keepShared && { keepShared: false }),
+      multiplexers: multiplexersIn(request.env),
+      oomScoreAdj: settings.oomScoreAdj ?? DEFAULT_OOM_SCORE_ADJ,
     };
-    const env = wrapEnvironment(request, lease, settings);
+    const env = wrapEnvironment(request, lease);
     const tree = new LeasedTree(this, lease, request, {
       command,
       env,
+      channel: channelRequest(lease, settings, state.notes),
       cwd: request.cwd,
       hasInput: !request.role,
     });
+    // The wrapper makes no folder for its note, which could bring back a deleted state directory.
+    await makePrivateFolder(state.notes.folder).catch(() => undefined);
     await state.leases.save(lease).catch(cannotWrite);
     this.#trees.set(lease.leaseId, tree);
     this.memory.refresh();

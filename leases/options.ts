@@ -20,10 +20,12 @@ export const supervisorOptions = z.object({
   stateDir: text,
   /** Time between SIGTERM and SIGKILL. Default 1000. */
   graceMs: delay.default(DEFAULT_GRACE_MS),
-  /** How long a command may take to finish by itself after its stdin ends. Default 1500. */
+  /** How long a tree may take to finish by itself after its input ends. Default 1500. */
   eofGraceMs: delay.default(DEFAULT_EOF_GRACE_MS),
   /** Executables whose daemons are spared, as well as tmux, screen and zellij. */
   keep: z.array(text).default([]),
+  /** False also stops what the user shares, such as their browser or gpg-agent. */
+  keepShared: z.boolean().default(true),
   /** How long a finished or unverifiable lease is kept. Default 7 days. */
   retentionMs: z.int().min(0).default(WEEK_MS),
   /** Default 1000. */
@@ -36,6 +38,16 @@ export const supervisorOptions = z.object({
   wrapperPath: text.optional(),
   /** Told of each decision, and why it was taken. */
   onEvent: callback<Emit>().optional(),
+});
+
+/** Those that a command beside the host has to obey. */
+export const sharedSettings = supervisorOptions.pick({
+  eofGraceMs: true,
+  graceMs: true,
+  keep: true,
+  keepShared: true,
+  retentionMs: true,
+  maxFinishedLeases: true,
 });
 
 export type SupervisorOptions = z.input<typeof supervisorOptions>;

@@ -1,8 +1,9 @@
 import { isMainThread } from "node:worker_threads";
 import { loadPlatform } from "../platform/index.ts";
 import type { Platform } from "../platform/types.ts";
+import { LEASE_VARIABLE } from "../wrapper/protocol.ts";
 import type { Emit } from "./events.ts";
-import { warn, type LeaseSettings } from "./options.ts";
+import { DEFAULT_OOM_SCORE_ADJ, warn, type LeaseSettings } from "./options.ts";
 import {
   installReaper,
   installWrapper,
@@ -39,6 +40,12 @@ export type Containment = {
 export async function prepareHost(state: StateDir, settings: LeaseSettings): Promise<Preparation> {
   const platform = await loadPlatform();
   warnOfUnmetLimits(platform, settings, state.emit);
+  // A host that an agent started or restarted would be the first to go when memory runs out.
+  const isFromAgent = LEASE_VARIABLE in process.env;
+  platform.shedOomScore?.([
+    DEFAULT_OOM_SCORE_ADJ,
+    ...(isFromAgent ? [settings.oomScoreAdj ?? 0] : []),
+  ]);
   const [self, realm] = await Promise.all([platform.find(process.pid), platform.realm()]);
   if (!self) throw new Error("This process cannot see itself in the process table.");
   const hostThread = isMainThread ? undefined : platform.thisThread?.();

@@ -6,6 +6,7 @@ import type { ReapOptions } from "./cleanup/reap.ts";
 import { LeaseHost } from "./host.ts";
 import {
   parseInput,
+  sharedSettings,
   supervisorOptions,
   text,
   warnOfUnknownOptions,
@@ -64,8 +65,7 @@ export async function createSupervisor(options: SupervisorOptions): Promise<Supe
   const state = await createStateDir(settings.stateDir, settings.onEvent);
   warnOfUnknownOptions(options, Object.keys(supervisorOptions.shape), state.emit);
   const prepared = await prepareHost(state, settings);
-  const { graceMs, keep, retentionMs, maxFinishedLeases } = settings;
-  await saveHostSettings(state, { graceMs, keep, retentionMs, maxFinishedLeases });
+  await saveHostSettings(state, sharedSettings.parse(settings));
   const host = new LeaseHost(prepared);
 
   return {

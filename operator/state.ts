@@ -105,7 +105,10 @@ export async function stopState(options: LifecycleOptions & StopOptions): Promis
   if (stoppedBy) intent.stoppedBy = stoppedBy.slice(0, MAX_NAME_CHARS);
   // A session with no lease may have an agent that plain ACPX started.
   const unleased = (await Promise.all(targets.map((key) => findUnleased(scope, key, key)))).flat();
-  const reports = [stopLeases(scope, leases, intent, options), clear(scope, unleased, options)];
+  const reports = [
+    stopLeases(scope, leases, intent, options),
+    clear(scope, unleased, { dryRun: options.dryRun }),
+  ];
   return combineReports((await Promise.all(reports)).flat());
 }
 

@@ -1,5 +1,5 @@
 import { constants } from "node:os";
-import { tryKoffi, type Koffi } from "./koffi.ts";
+import { tryLibc, type Libc } from "./koffi.ts";
 import type { ExitStatus } from "./types.ts";
 
 const RLIMIT_CORE = 4;
@@ -11,7 +11,7 @@ const DUMPS_CORE = /^SIG(QUIT|ILL|TRAP|ABRT|IOT|EMT|BUS|FPE|SEGV|XCPU|XFSZ|SYS)$
  * would overwrite the command's.
  */
 export function exitWith(status: ExitStatus): never {
-  const libc = process.platform === "win32" ? undefined : tryKoffi()?.load(null);
+  const libc = tryLibc();
   if ("signal" in status && prepareToDie(libc, status.signal)) {
     process.kill(process.pid, status.signal);
   }
@@ -22,12 +22,19 @@ export function exitWith(status: ExitStatus): never {
   process.exit(code);
 }
 
+/** Returns once this process is continued, or at once where no shell is there to continue it. */
+export function stopBy(signal: NodeJS.Signals): void {
+  const listeners = process.listeners(signal);
+  process.removeAllListeners(signal).kill(process.pid, signal);
+  for (const listener of listeners) process.on(signal, listener);
+}
+
 export function signalName(signal: number): string | undefined {
   return Object.entries(constants.signals).find(([, number]) => number === signal)?.[0];
 }
 
 /** Restores the signal's default action. False if a core dump cannot be ruled out. */
-function prepareToDie(libc: ReturnType<Koffi["load"]> | undefined, signal: number): boolean {
+function prepareToDie(libc: Libc | undefined, signal: number): boolean {
   if (libc) {
     libc.func("int setrlimit(int, void *)")(RLIMIT_CORE, new BigUint64Array(2));
     // Linux ignores the limit where cores go to a program, such as systemd's.

@@ -13,8 +13,16 @@ export function killPid(pid: number, signal: NodeJS.Signals): Delivery {
 
 /** Sends nothing. It sees a process that `/proc` hides, but cannot tell it from a successor. */
 export function pidExists(pid: number): boolean {
+  return pid > 1 && probe(pid);
+}
+
+export function groupExists(group: number): boolean {
+  return group > 1 && probe(-group);
+}
+
+function probe(id: number): boolean {
   try {
-    return pid > 1 && process.kill(pid, 0);
+    return process.kill(id, 0);
   } catch (error) {
     return errorCode(error) !== "ESRCH";
   }

@@ -4,9 +4,13 @@ import type * as KoffiModule from "koffi";
 
 export type Koffi = typeof KoffiModule;
 
+export type Libc = ReturnType<Koffi["load"]>;
+
 export const ADDON_FILE = "koffi.node";
 
 let koffi: Koffi | undefined;
+let libc: Libc | undefined;
+const bound = new Map<string, ((...args: unknown[]) => number) | undefined>();
 
 /** An installed wrapper has the addon beside it. Everything else has the package. */
 export function loadKoffi(): Koffi {
@@ -44,6 +48,17 @@ export function tryKoffi(): Koffi | undefined {
   } catch {
     return undefined;
   }
+}
+
+/** The C library's functions, on a Unix that has the addon. */
+export function tryLibc(): Libc | undefined {
+  return process.platform === "win32" ? undefined : (libc ??= tryKoffi()?.load(null));
+}
+
+/** Calls one of them, which is bound at its first use. Where there is none, the call fails. */
+export function call(prototype: string, ...args: unknown[]): number {
+  if (!bound.has(prototype)) bound.set(prototype, tryLibc()?.func(prototype));
+  return bound.get(prototype)?.(...args) ?? -1;
 }
 
 /** The addon that the package picked for this machine, if there is one that loads. */

@@ -14,6 +14,8 @@ export type LiveProcess = ProcessIdentity & {
   exiting?: boolean;
   /** Known only as its parent's child, whose birth it goes by. */
   hidden?: boolean;
+  /** launchd started it for someone else, as `open` has it do, so its environment proves no descent. */
+  startedBySystem?: boolean;
   details?: ProcessDetails;
 };
 

@@ -1,13 +1,19 @@
-/** The fatal signals that Node cannot listen for, or not safely. */
+/** What Node cannot do about signals, or not safely. */
 import { constants } from "node:os";
-import { tryKoffi } from "./koffi.ts";
+import { call, tryKoffi } from "./koffi.ts";
 
+const SIG_IGN = 1;
 const REAL_TIME = { first: 34, count: 31 };
 /** Room for libuv's opaque `uv_signal_t`. */
 const HANDLE_BYTES = 256;
 
+/** Unlike a listener that does nothing, this is passed on to a child. It needs the addon. */
+export function ignoreSignal(signal: number): void {
+  call("long signal(int, long)", signal, SIG_IGN);
+}
+
 /** Does nothing without the addon, or on Windows. */
-export function catchRareSignals(listener: () => void): void {
+export function catchRareSignals(listener: () => void, except: readonly number[] = []): void {
   const koffi = process.platform === "win32" ? undefined : tryKoffi();
   if (!koffi) return;
   const { SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP } = constants.signals;
@@ -31,7 +37,7 @@ export function catchRareSignals(listener: () => void): void {
     listener();
   }
 
-  for (const signal of [...faults, ...realTime]) {
+  for (const signal of [...faults, ...realTime].filter((each) => !except.includes(each))) {
     const handle: unknown = koffi.alloc("char", HANDLE_BYTES);
     init(loop, handle);
     start(handle, signal);

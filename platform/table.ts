@@ -1,3 +1,4 @@
+import { basename } from "node:path";
 import type { LiveProcess, ProcessIdentity } from "./process.ts";
 
 type Trait<T> = (entry: LiveProcess) => T;
@@ -87,6 +88,12 @@ export class ProcessTable {
 
 export function isEarlier(birth: string, than: string): boolean {
   return BigInt(birth) < BigInt(than);
+}
+
+/** The name to show. Every recent Node process calls itself `MainThread`. */
+export function nameOf({ name, details }: LiveProcess): string {
+  const program = name === "MainThread" ? (details?.executable ?? details?.argv?.[0]) : undefined;
+  return program ? basename(program) : name;
 }
 
 /** The value that a process was started with, where its environment can be read. */

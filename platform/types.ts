@@ -3,7 +3,7 @@ import type { ProcessTable } from "./table.ts";
 
 export type * from "./process.ts";
 
-/** Where pids and births have a meaning. */
+/** Where pids and births have a meaning. `boot` is empty where it cannot be read. */
 export type Realm = { machine: string; boot: string; namespace: string };
 
 export type ListQuery = {
@@ -45,6 +45,13 @@ export interface ProcessSystem {
   timeOf(birth: string): number;
   /** Signals the process only if it still has that birth. For `sendSignal` alone. */
   deliver(target: ProcessIdentity | LiveProcess, signal: NodeJS.Signals): Promise<Delivery>;
+  /**
+   * Has the kernel signal these pids, or minus these groups, if this process dies. Gives a function
+   * that calls it off, or nothing if it cannot be done. For `signalAtOwnDeath` alone.
+   */
+  deliverAtDeath?(ids: readonly number[], signal: NodeJS.Signals): (() => void) | undefined;
+  /** Gives the caller's own OOM score to those of these processes that have this higher one. */
+  resetOomScore?(processes: readonly ProcessIdentity[], from: number): void;
 }
 
 export interface Platform extends ProcessSystem {
@@ -56,6 +63,8 @@ export interface Platform extends ProcessSystem {
   usage(processes: readonly ProcessIdentity[]): Promise<Map<number, Usage>>;
   /** Absent where a tree can be found only by listing every process. */
   createMeter?(): Meter;
+  /** Gives up an OOM score among these, which this process can only have inherited from an agent. */
+  shedOomScore?(scores: readonly number[]): void;
   /** `hostPid` is for a caller that is not itself the host. */
   gaps?(hostPid?: number): Gap[];
   /** The calling thread, which `find` knows by this birth for as long as it lives. */
@@ -65,14 +74,32 @@ export interface Platform extends ProcessSystem {
   /** Calls back once the writer at `fd`'s other end is done, reading nothing. False if it cannot. */
   watchHangUp?(fd: number, onHangUp: () => void): boolean;
   /** Starts a command on this process's stdio. Failures carry an errno name as their `code`. */
-  contain(command: Command, mark: string | undefined, oomScoreAdj?: number): Promise<Container>;
+  contain(command: Command, options: ContainOptions): Promise<Container>;
+  /** The signals that this process's caller meant it to ignore, as far as that can still be told. */
+  findIgnoredSignals?(): number[];
 }
 
 export type Command = readonly [string, ...string[]];
 
+export type ContainOptions = {
+  mark?: string;
+  oomScoreAdj?: number;
+  /** The command stays in this process's session and group, and so keeps its terminal. */
+  inTerminal?: boolean;
+  ignoredSignals?: readonly number[];
+  /** The command gets the descriptors beyond stdio that this process was given. */
+  passesDescriptors?: boolean;
+};
+
+/** A child of this process. Its pid cannot be reused until one of the other two is set. */
+export type OwnChild = { pid?: number; exitCode: number | null; signalCode: string | null };
+
 /** A started command and all that descends from it, held as firmly as the OS allows. */
 export interface Container {
   readonly adapterPid: number;
+  /** Absent where there are no signals to pass on to it. */
+  readonly adapter?: OwnChild;
+  /** The adapter's own group and session, if it was given them. */
   readonly groupId?: number;
   /** Set where every signal kills outright, so that time is the only grace there is. */
   readonly onlyKills?: boolean;
@@ -81,7 +108,9 @@ export interface Container {
   readonly exited: Promise<ExitStatus>;
   /** True only when the OS can vouch for it without a listing. */
   isEmpty(): boolean;
-  /** Members outside the adapter's group come with their details. */
+  /** Whether a member's stdout is the command's stdout or stderr. Absent where that cannot be seen. */
+  writesOutput?(member: LiveProcess): boolean;
+  /** The members come with their details. */
   list(): Promise<{ table: ProcessTable; members: LiveProcess[] }>;
   /** Resolves when the container may have become empty, or after the timeout, if it is finite. */
   changed(timeoutMs: number): Promise<void>;

@@ -55,6 +55,7 @@ export const configSchema = z.strictObject({
   graceMs: z.number().optional(),
   eofGraceMs: z.number().optional(),
   keep: z.array(z.string()).optional(),
+  keepShared: z.boolean().optional(),
   retentionMs: z.number().optional(),
   maxFinishedLeases: z.number().optional(),
   wrapperPath: text.optional(),
@@ -71,7 +72,7 @@ export const configSchema = z.strictObject({
 
 /** Outside the service, secrets in the rest of the config are still references. */
 const stateSchema = configSchema
-  .pick({ stateDir: true, legacy: true, keep: true, retentionMs: true })
+  .pick({ stateDir: true, legacy: true, keep: true, keepShared: true, retentionMs: true })
   .strip();
 
 type Config = z.output<typeof configSchema>;
@@ -115,9 +116,18 @@ export function readLimits(pluginConfig: unknown): AdjustableOptions {
 /** The controller warns of any other. */
 function knownOptions(config: Config): Partial<ControllerOptions> {
   const { permissionMode, nonInteractivePermissions, terminal } = config;
-  const { graceMs, eofGraceMs, keep, wrapperPath, legacy } = config;
+  const { graceMs, eofGraceMs, keep, keepShared, wrapperPath, legacy } = config;
   const acpx = { permissionMode, nonInteractivePermissions, terminal };
-  return { ...acpx, graceMs, eofGraceMs, keep, wrapperPath, legacy, ...readLimits(config) };
+  return {
+    ...acpx,
+    graceMs,
+    eofGraceMs,
+    keep,
+    keepShared,
+    wrapperPath,
+    legacy,
+    ...readLimits(config),
+  };
 }
 
 function placesOf({ stateDir }: Pick<Config, "stateDir">, gateway: Places): LifecycleOptions {

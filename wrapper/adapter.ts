@@ -1,19 +1,36 @@
 import { errorCode, errorMessage } from "../platform/errors.ts";
-import type { Command, Container, Platform } from "../platform/types.ts";
-import { report, request } from "./host.ts";
+import { signalAtOwnDeath } from "../platform/signal.ts";
+import { isTerminal } from "../platform/terminal.ts";
+import type { Command, Container, ContainOptions, Platform } from "../platform/types.ts";
+import { isUnderHost, report, request } from "./host.ts";
 import { print, warn, withoutSecrets } from "./output.ts";
 import { GATEWAY_VARIABLE, handshakeLine, LEASE_VARIABLE, markOf } from "./protocol.ts";
+import { STDOUT } from "./stdio.ts";
 
 const leaseId = process.env[LEASE_VARIABLE];
 const gatewayInstanceId = process.env[GATEWAY_VARIABLE];
 
 /** Exits as a shell would if the command cannot be started. */
-export async function startAdapter(platform: Platform, command: Command): Promise<Container> {
+export async function startAdapter(
+  platform: Platform,
+  command: Command,
+  options: ContainOptions,
+): Promise<Container> {
   const mark = leaseId && gatewayInstanceId ? markOf({ leaseId, gatewayInstanceId }) : undefined;
   try {
-    const container = await platform.contain(command, mark, request?.oomScoreAdj);
+    const container = await platform.contain(command, {
+      ...options,
+      mark,
+      oomScoreAdj: request?.oomScoreAdj,
+      passesDescriptors: !isUnderHost,
+    });
     const { adapterPid, groupId, exited } = container;
-    report({ type: "started", adapterPid, processGroupId: groupId });
+    report({
+      type: "started",
+      adapterPid,
+      processGroupId: groupId,
+      fallbackReason: platform.fallbackReason,
+    });
     void exited.then((status) => report({ type: "exited", status }));
     return container;
   } catch (error) {
@@ -33,8 +50,22 @@ function explain(program: string, error: unknown): string {
   return `"${name}" cannot be run (${reason}). Check that it is executable.`;
 }
 
+/**
+ * With no host to do it better, a wrapper that is killed takes along what a client that killed the
+ * command's group would have ended. Returns a function that calls that off.
+ */
+export function tieToOwnLife(
+  platform: Platform,
+  { adapter, groupId }: Container,
+): (() => void) | undefined {
+  if (request || !adapter) return undefined;
+  const target = groupId === undefined ? { ownChild: adapter } : { ownGroup: groupId };
+  return signalAtOwnDeath(platform, [target], "SIGKILL");
+}
+
 /** False if it could not be written. */
 export function sendHandshake({ adapterPid, groupId }: Container): boolean {
+  if (isTerminal(STDOUT)) return true;
   const ids = { leaseId, gatewayInstanceId, rootPid: process.pid };
   try {
     print(handshakeLine({ version: 1, ...ids, adapterPid, processGroupId: groupId }));

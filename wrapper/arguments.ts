@@ -4,7 +4,7 @@ import { DEFAULT_GRACE_MS, DEFAULT_KEEP, WRAPPER_NAME, type WrapperSettings } fr
 
 const LARGEST_NUMBER = 2 ** 31 - 1;
 
-export const USAGE = `Usage: ${WRAPPER_NAME} [--grace-ms N] [--eof-grace-ms N] [--keep NAME]... [--no-handshake] -- COMMAND [ARG...]`;
+export const USAGE = `Usage: ${WRAPPER_NAME} [--grace-ms N] [--eof-grace-ms N] [--keep NAME]... [--no-keep-shared] [--no-handshake] -- COMMAND [ARG...]`;
 
 export const HELP = `${USAGE}
 
@@ -12,8 +12,10 @@ Runs COMMAND on this stdin, stdout and stderr. Stops its whole process tree when
 when the wrapper is told to stop, or when the wrapper's parent dies.
 
   --grace-ms N      time between SIGTERM and SIGKILL (default ${DEFAULT_GRACE_MS})
-  --eof-grace-ms N  also stop the tree this long after the client has closed stdin
+  --eof-grace-ms N  time for the tree to end by itself, once the client has closed stdin or
+                    died, or COMMAND has exited. Without it, closing stdin ends nothing
   --keep NAME       spare daemons with this executable, as well as ${DEFAULT_KEEP.join(", ")}
+  --no-keep-shared  also stop what the user shares, such as their browser or gpg-agent
   --no-handshake    do not write the ready line to stdout
   --parent-pid PID  the parent to watch; if it is no longer the parent, start nothing
   --print-path      print the full path of the binary, for an editor's settings
@@ -35,6 +37,7 @@ export function parseArguments(argv: string[]): WrapperSettings | Question {
       "grace-ms": { type: "string" },
       "eof-grace-ms": { type: "string" },
       keep: { type: "string", multiple: true },
+      "no-keep-shared": { type: "boolean" },
       "no-handshake": { type: "boolean" },
       "parent-pid": { type: "string" },
       "print-path": { type: "boolean" },
@@ -53,6 +56,7 @@ export function parseArguments(argv: string[]): WrapperSettings | Question {
     graceMs: wholeNumber("--grace-ms", values["grace-ms"]) ?? DEFAULT_GRACE_MS,
     eofGraceMs: wholeNumber("--eof-grace-ms", values["eof-grace-ms"]),
     keep: values.keep ?? [],
+    keepShared: !values["no-keep-shared"],
     parentPid: wholeNumber("--parent-pid", values["parent-pid"]),
     handshake: !values["no-handshake"],
     command: [program, ...args],

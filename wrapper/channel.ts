@@ -6,6 +6,11 @@ import type { ExitStatus } from "../platform/types.ts";
 
 export const CHANNEL_VARIABLE = "ACPX_WRAPPER_CHANNEL";
 export const CHANNEL_FD = 3;
+/** The host's own ends of the command's stdout and stderr, if the request says that they are there. */
+export const OUTPUT_FDS = [4, 5];
+
+/** The ladder's two waits: from the end of input to SIGTERM, and from there to SIGKILL. */
+export type GracePeriods = { eofGraceMs: number; graceMs: number };
 
 /** The variable's value, as JSON. */
 export type ChannelRequest = {
@@ -15,11 +20,26 @@ export type ChannelRequest = {
   linger?: boolean;
   /** For the command and all that it starts. The wrapper keeps the host's. */
   oomScoreAdj?: number;
+  /** As `--eof-grace-ms`, except that the host alone says when the end of input ends the tree. */
+  eofGraceMs?: number;
+  /** Held open, they keep SIGPIPE from a tree whose host has died. */
+  holdsOutput?: boolean;
+  /** Where to store a `SignalledNote`, which outlasts a host that could not hear of it. */
+  notePath?: string;
+};
+
+/** What the host may write, as one line of JSON each, for a stop that has its own periods. */
+export type HostOrder = Partial<GracePeriods>;
+
+/** When a wrapper first signalled its tree, in Unix milliseconds, and the first that it signalled. */
+export type SignalledNote = {
+  at: number;
+  processes: { pid: number; parentPid: number; name: string }[];
 };
 
 /** What the wrapper writes, as one line of JSON each. */
 export type WrapperReport =
-  | { type: "started"; adapterPid: number; processGroupId?: number }
+  | { type: "started"; adapterPid: number; processGroupId?: number; fallbackReason?: string }
   /** The command could not be started. `code` is an errno's name, `problem` the wrapper's own. */
   | { type: "failed"; code?: string; problem?: string }
   | { type: "exited"; status: ExitStatus }

@@ -1,48 +1,74 @@
+import { constants } from "node:os";
 import { signals } from "signal-exit/signals";
 import { errorMessage } from "../platform/errors.ts";
-import { catchRareSignals } from "../platform/rare-signals.ts";
+import { catchRareSignals, ignoreSignal } from "../platform/rare-signals.ts";
 import type { Platform } from "../platform/types.ts";
 import { CHANNEL_FD } from "./channel.ts";
-import { request } from "./host.ts";
+import { PASSED_ON } from "./forward.ts";
+import { discardOutput, request } from "./host.ts";
 import { warn } from "./output.ts";
 import type { WrapperSettings } from "./protocol.ts";
 import { STDIN } from "./stdio.ts";
+import type { Job } from "./terminal.ts";
 
-const FORWARDED: NodeJS.Signals[] = ["SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT"];
+/** The tree gets these as they came. */
+const TERMINATING: NodeJS.Signals[] = ["SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT"];
 /** SIGTRAP can be a true fault, which Node's listeners would catch for ever. */
-const FATAL = [...signals.filter((signal) => signal !== "SIGTRAP"), "SIGPROF"];
-
-export type Endings = {
-  /** The signal that the tree should get, once the first ending has come. */
-  first: Promise<NodeJS.Signals>;
-  end: () => void;
-};
+const FATAL = [...signals, "SIGPROF" as const].filter(
+  (signal) => ![...TERMINATING, ...PASSED_ON, "SIGTRAP"].includes(signal),
+);
 
 /** Turns all that should end the tree, or would have killed the wrapper, into a request for teardown. */
-export function listenForEndings(platform: Platform, settings: WrapperSettings): Endings {
-  const { promise: first, resolve } = Promise.withResolvers<NodeJS.Signals>();
-  const end = (): void => resolve("SIGTERM");
+export class Endings {
+  /** Set by an ending that does not wait for the tree to end by itself. */
+  signal: NodeJS.Signals | undefined;
+  readonly #begun = Promise.withResolvers<undefined>();
+  readonly #hurried = Promise.withResolvers<undefined>();
 
-  // The first listener to resolve wins.
-  for (const signal of FORWARDED) process.on(signal, () => resolve(signal));
-  for (const signal of FATAL) process.on(signal, end);
-  catchRareSignals(end);
-  // Without a listener, this signal opens Node's inspector.
-  process.on("SIGUSR1", () => undefined);
-  process.on("uncaughtException", (error) => {
-    warn(errorMessage(error));
-    end();
-  });
-
-  if (!platform.watchParent(settings.parentPid, end)) {
-    throw new Error("the parent process is gone, so nothing was started");
+  /** Resolves at the first ending. */
+  get begun(): Promise<undefined> {
+    return this.#begun.promise;
   }
-  if (request) platform.watchHangUp?.(CHANNEL_FD, end);
-  if (settings.eofGraceMs !== undefined) watchInput(platform, settings.eofGraceMs, end);
-  return { first, end };
-}
 
-function watchInput(platform: Platform, eofGraceMs: number, end: () => void): void {
-  if (platform.watchHangUp?.(STDIN, () => setTimeout(end, eofGraceMs))) return;
-  warn("--eof-grace-ms has no effect: stdin is not a pipe or a socket that can be watched here");
+  /** Resolves once `signal` is set. */
+  get hurried(): Promise<undefined> {
+    return this.#hurried.promise;
+  }
+
+  hurry(signal: NodeJS.Signals = "SIGTERM"): void {
+    this.signal ??= signal;
+    this.#begun.resolve(undefined);
+    this.#hurried.resolve(undefined);
+  }
+
+  watchSignals(ignored: readonly number[], job: Job | undefined): void {
+    for (const signal of TERMINATING) {
+      if (ignored.includes(constants.signals[signal])) continue;
+      process.on(signal, () => job?.mayBeFromKeyboard(signal) || this.hurry(signal));
+    }
+    for (const signal of FATAL) process.on(signal, () => this.hurry());
+    catchRareSignals(() => this.hurry(), ignored);
+    ignored.forEach(ignoreSignal);
+    process.on("uncaughtException", (error) => {
+      warn(errorMessage(error));
+      this.hurry();
+    });
+  }
+
+  watchClient(platform: Platform, { parentPid, eofGraceMs }: WrapperSettings): void {
+    const begin = (): void => this.#begun.resolve(undefined);
+    const onHostGone = (): void => {
+      discardOutput();
+      if ((request?.eofGraceMs ?? eofGraceMs) === undefined) this.hurry();
+      begin();
+    };
+    if (!platform.watchParent(parentPid, onHostGone)) {
+      throw new Error("the parent process is gone, so nothing was started");
+    }
+    if (request) platform.watchHangUp?.(CHANNEL_FD, onHostGone);
+    if (eofGraceMs === undefined || platform.watchHangUp?.(STDIN, begin)) return;
+    warn(
+      "--eof-grace-ms cannot see the end of input: stdin is not a pipe or a socket that can be watched here",
+    );
+  }
 }

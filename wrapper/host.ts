@@ -1,21 +1,73 @@
 /** The wrapper's end of the channel. */
-import { writeSync } from "node:fs";
+import { readSync, renameSync, writeFileSync, writeSync } from "node:fs";
+import { stateOf } from "../platform/descriptors.ts";
+import { leaveSink } from "../platform/sink.ts";
 import {
   CHANNEL_FD,
   CHANNEL_VARIABLE,
+  OUTPUT_FDS,
   type ChannelRequest,
+  type HostOrder,
+  type SignalledNote,
   type WrapperReport,
 } from "./channel.ts";
+import { KEEP_VARIABLE } from "./protocol.ts";
 
+/** A tree that ends at once is gone before a reader would have been loaded. */
+const READER_DELAY_MS = 20;
+const ORDER_BYTES = 4096;
+
+/** Whether the descriptors beyond stdio are some host's, and not meant for the command. */
+export const isUnderHost = CHANNEL_VARIABLE in process.env;
 /** Undefined unless this wrapper's own parent opened a channel. */
 export const request = takeRequest();
 
+const heldOutput = request?.holdsOutput ? OUTPUT_FDS : [];
+const orders: HostOrder = {};
+let hostIsGone = false;
+
 export function report(message: WrapperReport): void {
-  if (!request) return;
-  try {
-    writeSync(CHANNEL_FD, `${JSON.stringify(message)}\n`);
-  } catch {
-    // The host is gone, and the teardown matters all the more.
+  // The host may be gone, and the teardown matters all the more.
+  if (request) attempt(() => writeSync(CHANNEL_FD, `${JSON.stringify(message)}\n`));
+}
+
+/** All that the host has ordered so far. */
+export function readOrders(): HostOrder {
+  if (!request || !stateOf(CHANNEL_FD).isReadable) return orders;
+  attempt(() => {
+    const bytes = Buffer.alloc(ORDER_BYTES);
+    const lines = bytes.toString("utf8", 0, readSync(CHANNEL_FD, bytes)).match(/.+/g) ?? [];
+    for (const line of lines) Object.assign(orders, JSON.parse(line));
+  });
+  return orders;
+}
+
+export function storeNote(note: SignalledNote): void {
+  const path = request?.notePath;
+  if (path === undefined) return;
+  attempt(() => {
+    const draft = `${path}.${process.pid}`;
+    writeFileSync(draft, JSON.stringify({ version: 1, ...note }), { mode: 0o600 });
+    renameSync(draft, path);
+  });
+}
+
+/** With the host gone, what the tree writes is thrown away, so that no write holds up a save. */
+export function discardOutput(): void {
+  if (hostIsGone) return;
+  hostIsGone = true;
+  setTimeout(() => {
+    for (const fd of heldOutput) {
+      const { Socket } = process.getBuiltinModule("node:net");
+      attempt(() => new Socket({ fd, allowHalfOpen: true }).on("error", () => undefined).resume());
+    }
+  }, READER_DELAY_MS);
+}
+
+/** The same for the daemons that are kept, for as long as they live. A live host does it itself. */
+export function leaveOutputToSink(): void {
+  for (const fd of hostIsGone ? heldOutput : []) {
+    if (stateOf(fd).hasWriter) leaveSink(fd, { [KEEP_VARIABLE]: "1" });
   }
 }
 
@@ -23,9 +75,13 @@ function takeRequest(): ChannelRequest | undefined {
   const text = process.env[CHANNEL_VARIABLE];
   if (text === undefined) return undefined;
   Reflect.deleteProperty(process.env, CHANNEL_VARIABLE);
+  const parsed = attempt(() => JSON.parse(text) as ChannelRequest | null);
+  return parsed?.hostPid === process.ppid ? parsed : undefined;
+}
+
+function attempt<T>(step: () => T): T | undefined {
   try {
-    const parsed = JSON.parse(text) as ChannelRequest;
-    return parsed.hostPid === process.ppid ? parsed : undefined;
+    return step();
   } catch {
     return undefined;
   }

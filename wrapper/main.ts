@@ -3,15 +3,18 @@ import { errorMessage } from "../platform/errors.ts";
 import { exitWith } from "../platform/exit.ts";
 import { loadPlatform } from "../platform/index.ts";
 import { assertSupportedNode } from "../platform/node-version.ts";
+import { setOwnName } from "../platform/own-name.ts";
 import type { ExitStatus } from "../platform/types.ts";
-import { sendHandshake, startAdapter } from "./adapter.ts";
-import { listenForEndings } from "./endings.ts";
+import { sendHandshake, startAdapter, tieToOwnLife } from "./adapter.ts";
+import { Endings } from "./endings.ts";
+import { forwardSignals, stopTogether } from "./forward.ts";
 import { report, request } from "./host.ts";
 import { fail, warn } from "./output.ts";
-import { KILL_LIMIT_MS } from "./protocol.ts";
+import { KILL_LIMIT_MS, WRAPPER_NAME } from "./protocol.ts";
 import { readSettings } from "./settings.ts";
-import { releaseStdio } from "./stdio.ts";
+import { releaseFolder, releaseStdio } from "./stdio.ts";
 import { tearDown } from "./teardown.ts";
+import { findJob } from "./terminal.ts";
 import { Tree } from "./tree.ts";
 
 const FAILED = { code: 125 };
@@ -19,23 +22,36 @@ const FAILED = { code: 125 };
 async function supervise(): Promise<ExitStatus> {
   const settings = await readSettings();
   assertSupportedNode();
+  setOwnName(WRAPPER_NAME);
   const platform = await loadPlatform();
   if (platform.fallbackReason) {
     const evenWithChannel = settings.handshake;
     warn(`using process groups only: ${platform.fallbackReason}`, { evenWithChannel });
   }
-  const endings = listenForEndings(platform, settings);
+  const job = request ? undefined : findJob();
+  const ignored = (request ? undefined : platform.findIgnoredSignals?.()) ?? [];
+  const endings = new Endings();
+  endings.watchSignals(ignored, job);
+  endings.watchClient(platform, settings);
 
-  const container = await startAdapter(platform, settings.command);
-  if (settings.handshake && !sendHandshake(container)) endings.end();
+  const options = { inTerminal: !!job, ignoredSignals: ignored };
+  const started = startAdapter(platform, settings.command, options);
+  forwardSignals(platform, started, { ignored, job });
+  const container = await started;
+  const untie = tieToOwnLife(platform, container);
+  const stopFollowing = job ? job.follow(platform, container) : stopTogether(platform, container);
+  if (settings.handshake && !sendHandshake(container)) endings.hurry();
   releaseStdio(settings);
+  releaseFolder();
 
-  const tree = new Tree(platform, container, settings.keep);
-  await Promise.race([container.exited, endings.first]);
-  if (request?.linger) await tree.linger(endings.first);
-  endings.end();
+  const tree = new Tree(platform, container, settings);
+  await Promise.race([container.exited, endings.begun]);
+  stopFollowing();
+  if (request?.linger) await tree.linger(endings.begun);
+  await tearDown(tree, endings, settings);
+  untie?.();
+  job?.giveBackTerminal();
 
-  await tearDown(tree, await endings.first, settings.graceMs);
   // An adapter that is beyond reach never yields a status.
   const status = await Promise.race([container.exited, delay(KILL_LIMIT_MS).then(() => FAILED)]);
   report({ type: "done", survivors: tree.survivors });

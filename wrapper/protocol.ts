@@ -1,7 +1,5 @@
 /** What the wrapper and its controller must agree on. */
-import { basename } from "node:path";
-import { variableOf, type ProcessTable } from "../platform/table.ts";
-import type { Command, LiveProcess } from "../platform/types.ts";
+import type { Command } from "../platform/types.ts";
 
 export const WRAPPER_NAME = "acpx-wrapper";
 export const LEASE_VARIABLE = "OPENCLAW_ACPX_LEASE_ID";
@@ -15,10 +13,12 @@ export const KILL_LIMIT_MS = 2000;
 
 export type WrapperSettings = {
   graceMs: number;
-  /** The time from a hang-up of stdin to the teardown. Without it, a hang-up ends nothing. */
+  /** The time from the end of input to SIGTERM. Without it, a hang-up of stdin ends nothing. */
   eofGraceMs?: number;
   /** Executables to spare, on top of the default ones. */
   keep: readonly string[];
+  /** Whether to spare the programs that the user shares. */
+  keepShared: boolean;
   parentPid?: number;
   handshake: boolean;
   command: Command;
@@ -29,6 +29,7 @@ export function wrapperArguments(settings: WrapperSettings): string[] {
     `--grace-ms=${settings.graceMs}`,
     ...(settings.eofGraceMs === undefined ? [] : [`--eof-grace-ms=${settings.eofGraceMs}`]),
     ...settings.keep.map((name) => `--keep=${name}`),
+    ...(settings.keepShared ? [] : ["--no-keep-shared"]),
     ...(settings.parentPid === undefined ? [] : [`--parent-pid=${settings.parentPid}`]),
     ...(settings.handshake ? [] : ["--no-handshake"]),
     "--",
@@ -59,38 +60,4 @@ export function markOf(ids: { leaseId: string; gatewayInstanceId: string }): str
     hash = BigInt.asUintN(64, (hash ^ BigInt(byte)) * 0x100000001b3n);
   }
   return String((hash >> 3n) | (1n << 61n));
-}
-
-/**
- * The keep rule: daemons that left the adapter's session and are meant to live, with their
- * descendants. Where sessions cannot be read, the group stands in for the session.
- */
-export function findKept(
-  table: ProcessTable,
-  members: Iterable<LiveProcess>,
-  rule: { adapterSession: number | undefined; keep: readonly string[] },
-): Set<LiveProcess> {
-  const names = new Set([...DEFAULT_KEEP, ...rule.keep].map(programName));
-  const daemons = [...members].filter((member) => {
-    const session = member.sessionId ?? member.groupId;
-    if (session === undefined || session === rule.adapterSession) return false;
-    const asks = member.details?.hasKeepLimit === true || variableOf(member, KEEP_VARIABLE) === "1";
-    return asks || programsOf(member).some((program) => names.has(programName(program)));
-  });
-  return table.withDescendants(daemons.flatMap((daemon) => table.find(daemon) ?? []));
-}
-
-/** A process that forbids tracing shows no executable, and its name is cut to 15 characters. */
-function programsOf({ name, details }: LiveProcess): string[] {
-  if (details?.executable) return [details.executable];
-  // The first argument is whatever the process wants, so it may only complete the name.
-  const claimed = basename(details?.argv?.[0] ?? "");
-  return claimed.startsWith(name) ? [name, claimed] : [name];
-}
-
-/** `/usr/bin/screen-4.9.1` is screen, and `tmux: server` is tmux. */
-function programName(executable: string): string {
-  return basename(executable)
-    .replace(/-[\d.]+$|: .*$/, "")
-    .toLowerCase();
 }

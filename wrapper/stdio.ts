@@ -1,5 +1,6 @@
 import { closeSync, openSync } from "node:fs";
 import { devNull } from "node:os";
+import { parse } from "node:path";
 import { request } from "./host.ts";
 import type { WrapperSettings } from "./protocol.ts";
 
@@ -13,6 +14,11 @@ export function releaseStdio({ eofGraceMs }: WrapperSettings): void {
   if (eofGraceMs === undefined) release(STDIN);
   release(STDOUT);
   if (request) release(STDERR);
+}
+
+/** A folder that is in use cannot be unmounted, nor on Windows removed. */
+export function releaseFolder(): void {
+  process.chdir(parse(process.execPath).root);
 }
 
 function release(fd: number): void {

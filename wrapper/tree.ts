@@ -1,29 +1,47 @@
 import { errorMessage } from "../platform/errors.ts";
-import { sendSignal } from "../platform/signal.ts";
-import type { ProcessTable } from "../platform/table.ts";
+import { signalTree } from "../platform/signal-tree.ts";
+import { sendSignal, type Target } from "../platform/signal.ts";
+import { nameOf, type ProcessTable } from "../platform/table.ts";
 import type { Container, LiveProcess, ProcessSystem } from "../platform/types.ts";
-import { findKept } from "./protocol.ts";
+import type { SignalledNote } from "./channel.ts";
+import { storeNote } from "./host.ts";
+import { findKept, multiplexersIn, sessionOf, type KeepRule } from "./keep.ts";
+
+const MOST_NOTED = 100;
+
+type Keep = Pick<KeepRule, "keep" | "keepShared">;
 
 /** The adapter's tree, as it was at the last look. */
 export class Tree {
+  readonly system: ProcessSystem;
   readonly container: Container;
+  adapterHasExited = false;
   isEmpty = false;
   /** Members to stop, children first. */
   members: LiveProcess[] = [];
+  /** The last that were seen. */
   kept: LiveProcess[] = [];
   listingError: string | undefined;
   #table: ProcessTable | undefined;
   /** Forgotten once the group is seen empty, since a stranger may get the id after that. */
   #groupId: number | undefined;
   #hasLingered = false;
-  readonly #system: ProcessSystem;
-  readonly #keep: readonly string[];
+  #listingFailed = false;
+  #note: SignalledNote | undefined;
+  readonly #rule: Keep;
 
-  constructor(system: ProcessSystem, container: Container, keep: readonly string[]) {
-    this.#system = system;
+  constructor(system: ProcessSystem, container: Container, { keep, keepShared }: Keep) {
+    this.system = system;
     this.container = container;
-    this.#keep = keep;
+    this.#rule = { keep, keepShared };
     this.#groupId = container.groupId;
+    void container.exited.then(() => (this.adapterHasExited = true));
+  }
+
+  /** Where that cannot be seen any member may, but on Windows the grace period is such a wait. */
+  get writesOutput(): boolean {
+    const { container, members } = this;
+    return members.some((member) => container.writesOutput?.(member) ?? !container.onlyKills);
   }
 
   /** Where something is left that no listing could name, the adapter's pid stands for it. */
@@ -33,16 +51,16 @@ export class Tree {
   }
 
   async look(): Promise<void> {
-    [this.members, this.kept] = [[], []];
+    [this.members, this.#listingFailed] = [[], false];
     this.isEmpty = this.container.isEmpty();
-    if (this.isEmpty) return;
+    if (this.isEmpty) return void (this.kept = []);
     try {
       await this.#list();
     } catch (error) {
-      // Without a listing the group is all that can be reached, and SIGCONT tells if it is there.
-      this.listingError = errorMessage(error);
-      await this.#signalGroup("SIGCONT");
-      this.isEmpty = this.#groupId === undefined && !this.container.countsMembers;
+      [this.listingError, this.#listingFailed] = [errorMessage(error), true];
+      await this.#probeGroup();
+      this.isEmpty =
+        this.#groupId === undefined && this.adapterHasExited && !this.container.countsMembers;
     }
   }
 
@@ -56,23 +74,54 @@ export class Tree {
     } while ((await Promise.race([ended, this.container.changed(Infinity)])) !== "ended");
   }
 
-  /** The group gets one signal, which no fork can outrun. Each member outside it gets its own. */
+  /**
+   * The group gets one signal, which no fork can outrun, unless a kept process is in it. Each other
+   * member gets its own.
+   */
   async signal(signal: NodeJS.Signals): Promise<void> {
-    for (const member of this.members) {
-      if (!this.#table || (this.#groupId && member.groupId === this.#groupId)) continue;
-      const target = { process: member, seenIn: this.#table };
-      // A member that could not be checked this time is tried again in the next round.
-      await sendSignal(this.#system, target, signal).catch(() => undefined);
-    }
-    await this.#signalGroup(signal);
-    if (signal !== "SIGKILL") await this.#signalGroup("SIGCONT");
+    const seenIn = this.#table;
+    const isInGroup = ({ groupId }: LiveProcess): boolean => groupId === this.#groupId;
+    const ownGroup = this.kept.some(isInGroup) ? undefined : this.#groupId;
+    const others = ownGroup ? this.members.filter((member) => !isInGroup(member)) : this.members;
+    const targets: Target[] = seenIn ? others.map((process) => ({ process, seenIn })) : [];
+    const { adapter } = this.container;
+    if (ownGroup) targets.push({ ownGroup });
+    else if (adapter && this.#listingFailed) targets.push({ ownChild: adapter });
+
+    this.#noteSignalled();
+    const outcomes = await signalTree(this.system, targets, signal);
+    const last = targets.at(-1);
+    if (ownGroup && last && outcomes.get(last) === "gone") this.#groupId = undefined;
+  }
+
+  #noteSignalled(): void {
+    const { processes } = (this.#note ??= { at: Date.now(), processes: [] });
+    const isNew = (member: LiveProcess): boolean =>
+      !processes.some(({ pid }) => pid === member.pid);
+    // Parents first, since a job is known by its top.
+    const added = this.members
+      .toReversed()
+      .filter(isNew)
+      .slice(0, MOST_NOTED - processes.length);
+    if (added.length === 0 && processes.length > 0) return;
+    processes.push(
+      ...added.map((each) => ({ pid: each.pid, parentPid: each.parentPid, name: nameOf(each) })),
+    );
+    storeNote(this.#note);
   }
 
   async #list(): Promise<void> {
     const { table, members } = await this.container.list();
-    const rule = { adapterSession: this.container.groupId, keep: this.#keep };
-    this.kept = [...findKept(table, members, rule)];
-    const keptPids = new Set(this.kept.map(({ pid }) => pid));
+    const { adapterPid, groupId } = this.container;
+    const self = table.at(table.selfPid);
+    const kept = findKept(table, members, {
+      ...this.#rule,
+      adapterPid: this.adapterHasExited ? undefined : adapterPid,
+      adapterSession: groupId ?? (self && sessionOf(self)),
+      multiplexers: multiplexersIn(process.env),
+    });
+    const keptPids = new Set([...kept.keys()].map(({ pid }) => pid));
+    this.kept = members.filter(({ pid }) => keptPids.has(pid));
     this.members = table.childrenFirst(members.filter(({ pid }) => !keptPids.has(pid)));
     this.#table = table;
     this.isEmpty = table.settled && this.members.length === 0;
@@ -81,9 +130,10 @@ export class Tree {
     if (!members.some(({ groupId }) => groupId === this.#groupId)) this.#groupId = undefined;
   }
 
-  async #signalGroup(signal: NodeJS.Signals): Promise<void> {
+  /** Without a listing the group is all that can be reached, and SIGCONT tells if it is there. */
+  async #probeGroup(): Promise<void> {
     if (this.#groupId === undefined) return;
-    const outcome = await sendSignal(this.#system, { ownGroup: this.#groupId }, signal);
+    const outcome = await sendSignal(this.system, { ownGroup: this.#groupId }, "SIGCONT");
     if (outcome === "gone") this.#groupId = undefined;
   }
 }

@@ -57,7 +57,8 @@ export async function findUnleased(
     gatewayInstanceId,
   };
   const doubt = whyRecordIsUnverified(record, root, facts) ?? whyItMayBeHosted(root, table);
-  const query = { gatewayInstanceId, bornSince: root.birth, keep: settings.keep };
+  const { keep, keepShared } = settings;
+  const query = { gatewayInstanceId, bornSince: root.birth, keep, keepShared };
   const verify: Target["verify"] = (evidence, proven) =>
     doubt
       ? unknown(doubt)

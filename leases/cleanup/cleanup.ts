@@ -1,5 +1,4 @@
-import { errorMessage } from "../../platform/errors.ts";
-import { sendSignal } from "../../platform/signal.ts";
+import { signalTree } from "../../platform/signal-tree.ts";
 import type { LiveProcess, ProcessIdentity, ProcessSystem } from "../../platform/types.ts";
 import {
   summarize,
@@ -24,6 +23,8 @@ export type Target = {
   markClosing?(): Promise<void>;
   /** False if its processes have had their SIGTERM from someone else. */
   claimSigterm?(): boolean;
+  /** How long ago its wrapper sent them SIGTERM, if it has. */
+  sinceSigtermMs?(): number | undefined;
   /** Stores the outcome, and adds to the report what only a lease knows. */
   finish?(report: TreeReport): Promise<TreeReport>;
 };
@@ -94,7 +95,7 @@ export class Cleanup {
     for (const member of this.verdict.members) this.#proven.set(keyOf(member), member);
   }
 
-  /** Signals members of the last verdict, children first. Only SIGKILL is ever repeated. */
+  /** Signals members of the last verdict. Only SIGKILL is ever repeated. */
   async signal(
     signal: NodeJS.Signals,
     reason: string,
@@ -102,14 +103,13 @@ export class Cleanup {
   ): Promise<void> {
     if (!this.evidence || this.evidence instanceof Error) return;
     const { table } = this.evidence;
-    for (const member of members) {
-      const attempt = `${keyOf(member)} ${signal}`;
-      const isRepeat = this.#attempted.has(attempt);
-      if (isRepeat && signal !== "SIGKILL") continue;
-      const target = { process: member, seenIn: table };
-      const outcome = await sendSignal(this.#system, target, signal).catch(errorMessage);
-      if (outcome === "gone" || isRepeat) continue;
-      this.#attempted.add(attempt);
+    const attemptOn = (member: LiveProcess): string => `${keyOf(member)} ${signal}`;
+    const targets = members
+      .filter((member) => signal === "SIGKILL" || !this.#attempted.has(attemptOn(member)))
+      .map((process) => ({ process, seenIn: table }));
+    for (const [{ process: member }, outcome] of await signalTree(this.#system, targets, signal)) {
+      if (outcome === "gone" || this.#attempted.has(attemptOn(member))) continue;
+      this.#attempted.add(attemptOn(member));
       const about = { ...this.target.subject, process: summarize(member) };
       if (outcome === "sent") this.#emit({ ...about, type: "signalled", signal, reason });
       else this.#emit({ ...about, type: "refused", reason: `${signal} was not sent: ${outcome}` });
@@ -137,11 +137,13 @@ export class Cleanup {
 
   /** Stores and announces how it ended. */
   async finish(report = this.report()): Promise<TreeReport> {
-    const { subject } = this.target;
+    const { subject, lease } = this.target;
     for (const { reason, ...process } of report.spared) {
       this.#emit({ ...subject, type: "spared", process, reason });
     }
     const { outcome, reason } = report;
+    const spared = this.verdict.spared.map(({ process }) => process);
+    if (lease?.oomScoreAdj) this.#system.resetOomScore?.(spared, lease.oomScoreAdj);
     if (!isCleared(report)) this.#emit({ ...subject, type: "refused", outcome, reason });
     return (await this.target.finish?.(report)) ?? report;
   }

@@ -15,7 +15,7 @@ const DRAFT_AGE_MS = 60_000;
 const DRAFT = /\.json\.\d+$/;
 /** A build's folder, or a file on its way there. Anything else beside them is not ours to remove. */
 const BUILD = /^[\da-f]{16}(\.[\da-f-]{36})?$/;
-const NOTE = /^([\w-]+)\.(stop|asked|activity|stderr)(\.\d+)?$/;
+const NOTE = /^([\w-]+)\.(stop|asked|activity|stderr|signalled)(\.\d+)?$/;
 
 export type Leftovers = {
   /** This host's wrapper, which stays though no lease names it yet. */

@@ -3,7 +3,15 @@ import type { AcpxProcessLease } from "../store/lease.ts";
 import type { StateDir } from "../store/state-dir.ts";
 import { Cleanup, type Target, type TreeReport } from "./cleanup.ts";
 import { expireUnverifiable } from "./expire.ts";
-import { inBatches, look, markClosing, pollWhile, sweep, TEARDOWN_MARGIN_MS } from "./sweep.ts";
+import {
+  inBatches,
+  letThemEnd,
+  look,
+  markClosing,
+  pollWhile,
+  sweep,
+  TEARDOWN_MARGIN_MS,
+} from "./sweep.ts";
 import { OrphanTarget } from "./targets.ts";
 
 export type ReapOptions = {
@@ -13,7 +21,9 @@ export type ReapOptions = {
 
 type ClearOptions = ReapOptions & {
   /** How the trees are stopped. By default, through their wrappers where they have any. */
-  stop?: (observer: Observer, cleanups: Cleanup[], graceMs: number) => Promise<void>;
+  stop?: typeof askThenSweep;
+  /** How long they may take to end by themselves, where their input has ended. */
+  eofGraceMs?: number;
 };
 
 /** What it takes to clean up trees that this process did not start. */
@@ -21,12 +31,15 @@ export type Scope = { state: StateDir; observer: Observer; settings: { graceMs: 
 
 /** Stops the trees of those leases whose host is dead. */
 export async function reap(
-  scope: Scope & { settings: { retentionMs: number } },
+  scope: Scope & { settings: { retentionMs: number; eofGraceMs: number } },
   leases: AcpxProcessLease[],
   options?: ClearOptions,
 ): Promise<TreeReport[]> {
   const orphans = leases.map((lease) => new OrphanTarget(scope.state, lease));
-  const reports = await clear(scope, orphans, options);
+  const reports = await clear(scope, orphans, {
+    ...options,
+    eofGraceMs: scope.settings.eofGraceMs,
+  });
   const unverifiable = orphans.filter((orphan) => orphan.isUnverifiable).map(({ lease }) => lease);
   if (!options?.dryRun) {
     await expireUnverifiable(scope.state, unverifiable, scope.settings.retentionMs);
@@ -38,7 +51,7 @@ export async function reap(
 export async function clear(
   { state, observer, settings }: Scope,
   targets: Target[],
-  { dryRun = false, stop = askThenSweep }: ClearOptions = {},
+  { dryRun = false, stop = askThenSweep, eofGraceMs = 0 }: ClearOptions = {},
 ): Promise<TreeReport[]> {
   if (targets.length === 0) return [];
   const cleanups = targets.map((target) => new Cleanup(target, observer.system, state.emit));
@@ -46,7 +59,7 @@ export async function clear(
     await look(observer, cleanups);
     return cleanups.map((cleanup) => cleanup.dryRunReport());
   }
-  await stop(observer, cleanups, settings.graceMs);
+  await stop(observer, cleanups, settings.graceMs, eofGraceMs);
   return inBatches(cleanups, (cleanup) => cleanup.finish());
 }
 
@@ -55,9 +68,9 @@ async function askThenSweep(
   observer: Observer,
   cleanups: Cleanup[],
   graceMs: number,
+  eofGraceMs: number,
 ): Promise<void> {
-  await look(observer, cleanups);
-  const pending = cleanups.filter(({ isPending }) => isPending);
+  const pending = await letThemEnd(observer, cleanups, () => eofGraceMs);
   const { wrapped = [], bare = [] } = Object.groupBy(pending, ({ root }) =>
     root ? "wrapped" : "bare",
   );
@@ -71,7 +84,6 @@ async function askWrappers(
   graceMs: number,
 ): Promise<void> {
   await markClosing(cleanups);
-  const graceEnd = performance.now() + graceMs;
   for (const cleanup of cleanups) {
     cleanup.target.claimSigterm?.();
     if (cleanup.root) await cleanup.signal("SIGTERM", cleanup.verdict.reason, [cleanup.root]);
@@ -82,5 +94,5 @@ async function askWrappers(
     graceMs + TEARDOWN_MARGIN_MS,
     () => look(observer, running()),
   );
-  await sweep(observer, cleanups, graceEnd - performance.now(), true);
+  await sweep(observer, cleanups, graceMs);
 }

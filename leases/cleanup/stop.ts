@@ -20,7 +20,7 @@ export function stopLeases(
   options?: ReapOptions,
 ): Promise<TreeReport[]> {
   const targets = leases.map((lease) => new StopTarget(scope.state, lease, intent));
-  return clear(scope, targets, options);
+  return clear(scope, targets, { dryRun: options?.dryRun });
 }
 
 class StopTarget extends LeaseTarget {
@@ -57,7 +57,7 @@ class StopTarget extends LeaseTarget {
     // Its host found the tree gone already.
     const names = processesIn(report, finished);
     if (names.stopped) await leases.save({ ...finished, ...names }).catch(() => undefined);
-    notes.remove(leaseId, "asked");
+    notes.remove(leaseId, "asked", "signalled");
     return { ...report, ending: finished.ending };
   }
 }

@@ -16,19 +16,19 @@ const FEWEST_KILL_ROUNDS = 5;
 const WRITES_AT_ONCE = 32;
 
 /**
- * SIGTERM to every verified tree, one grace period for them all, then SIGKILL until they are empty.
- * Trees that `wereAsked` by their wrappers get no second SIGTERM.
+ * SIGTERM to every verified tree that has not had it, then SIGKILL until they are empty. They share
+ * one grace period, which starts with the last SIGTERM.
  */
 export async function sweep(
   observer: Observer,
   cleanups: Cleanup[],
   graceMs: number,
-  wereAsked = false,
 ): Promise<void> {
   const pace = createPacer();
   const asked = new Set<Cleanup>();
   let pending = cleanups;
   let previous: ProcessTable | undefined;
+  let graceEnd: number | undefined;
 
   async function lookAgain(): Promise<void> {
     const evidence = await look(observer, pending, { previous });
@@ -42,15 +42,21 @@ export async function sweep(
     await markClosing(fresh);
     for (const cleanup of fresh) {
       asked.add(cleanup);
-      const isFirst = !wereAsked && (cleanup.target.claimSigterm?.() ?? true);
+      const usedMs = cleanup.target.sinceSigtermMs?.();
+      const isFirst = usedMs === undefined && (cleanup.target.claimSigterm?.() ?? true);
       if (isFirst) await cleanup.signal("SIGTERM", cleanup.verdict.reason);
+      graceEnd = Math.max(graceEnd ?? 0, performance.now() + graceMs - (usedMs ?? 0));
       await pace();
     }
   }
 
   if (cleanups.length === 0) return;
   await lookAndAsk();
-  await pollWhile(() => pending.length > 0, graceMs, lookAndAsk);
+  const doubtEnd = performance.now() + graceMs;
+  const timeLeft = (): number => (graceEnd ?? doubtEnd) - performance.now();
+  while (pending.length > 0 && timeLeft() > 0) {
+    await pollWhile(() => pending.length > 0, timeLeft(), lookAndAsk);
+  }
 
   const killEnd = performance.now() + KILL_LIMIT_MS;
   for (let round = 0; pending.length > 0; round++) {
@@ -62,6 +68,25 @@ export async function sweep(
     await setTimeout(SHORTEST_PAUSE_MS);
     await lookAgain();
   }
+}
+
+/** The ladder's first rung, for trees whose input has ended. Gives those that are still there. */
+export async function letThemEnd(
+  observer: Observer,
+  cleanups: Cleanup[],
+  timeLeftMs: () => number,
+): Promise<Cleanup[]> {
+  const pending = (): Cleanup[] => cleanups.filter(({ isPending }) => isPending);
+  // An ACP terminal or a probe has no input, and a tree that has had SIGTERM is past this rung.
+  const mayEnd = ({ target }: Cleanup): boolean =>
+    !!target.lease && !target.lease.role && target.sinceSigtermMs?.() === undefined;
+  await look(observer, cleanups);
+  await pollWhile(
+    () => timeLeftMs() > 0 && pending().some(mayEnd),
+    timeLeftMs(),
+    () => look(observer, pending()),
+  );
+  return pending();
 }
 
 /** Gives every clean-up a fresh verdict, from one listing. */

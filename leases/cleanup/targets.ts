@@ -41,10 +41,18 @@ export class LeaseTarget implements Target {
     return (this.#hasClaimedSigterm ||= this.state.notes.claimSigterm(this.lease.leaseId));
   }
 
-  async finish(report: TreeReport): Promise<TreeReport> {
+  sinceSigtermMs(): number | undefined {
+    const note = this.state.notes.read(this.lease.leaseId, "signalled");
+    return note && Math.max(0, Date.now() - note.at);
+  }
+
+  async finish(seen: TreeReport): Promise<TreeReport> {
     const { notes } = this.state;
     const { leaseId } = this.lease;
+    const stopped = this.#allStopped(seen);
+    const report = seen.outcome === "stopped" ? { ...seen, stopped } : seen;
     if (!isCleared(report)) {
+      notes.remove(leaseId, "signalled");
       if (this.#hasClaimedSigterm) notes.remove(leaseId, "asked");
       this.#hasClaimedSigterm = false;
       return report;
@@ -56,11 +64,11 @@ export class LeaseTarget implements Target {
     const problem = await this.#record({
       ...finished,
       ending,
-      ...processesIn(report, this.lease),
+      ...processesIn({ ...report, stopped }, this.lease),
     });
     if (problem !== undefined) return { ...report, ending, problem };
 
-    notes.remove(leaseId, "asked", "activity");
+    notes.remove(leaseId, "asked", "activity", "signalled");
     const { lease, subject } = this;
     this.state.emit({
       ...subject,
@@ -74,6 +82,13 @@ export class LeaseTarget implements Target {
 
   protected async store(lease: AcpxProcessLease): Promise<void> {
     await this.state.leases.saveUnlessFinished(lease);
+  }
+
+  /** The wrapper may have stopped processes that no listing here ever showed. */
+  #allStopped({ stopped, spared }: TreeReport): ProcessSummary[] {
+    const { processes = [] } = this.state.notes.read(this.lease.leaseId, "signalled") ?? {};
+    const known = new Set([...stopped, ...spared].map(({ pid }) => pid));
+    return [...processes.filter(({ pid }) => !known.has(pid)).reverse(), ...stopped];
   }
 
   /** A full disk must not keep a tree alive, so a failed write is only reported, and returned. */
@@ -116,6 +131,13 @@ export class OwnTarget extends LeaseTarget {
 
 /** The host knows best how a tree ended, so its word replaces anyone else's. */
 export class HostedTarget extends OwnTarget {
+  /** When the wrapper said that it was signalling, if it then died or hung. */
+  sigtermAt: number | undefined;
+
+  override sinceSigtermMs(): number | undefined {
+    return this.sigtermAt === undefined ? undefined : performance.now() - this.sigtermAt;
+  }
+
   async amend(changes: Partial<AcpxProcessLease>): Promise<void> {
     this.lease = { ...this.lease, ...changes };
     await this.store(this.lease);

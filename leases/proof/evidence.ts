@@ -1,6 +1,7 @@
 import { isCoarser, refineBirth } from "../../platform/darwin/births.ts";
 import { variableOf, type ProcessTable } from "../../platform/table.ts";
 import type { LiveProcess, ProcessIdentity, Realm } from "../../platform/types.ts";
+import type { KeepRule } from "../../wrapper/keep.ts";
 import { LEASE_VARIABLE } from "../../wrapper/protocol.ts";
 import type { AcpxProcessLease } from "../store/lease.ts";
 
@@ -28,8 +29,7 @@ export type TreeQuery = {
   bornSince: string;
   adapterPid?: number;
   processGroupId?: number;
-  keep?: readonly string[];
-};
+} & Pick<KeepRule, "keep" | "keepShared" | "multiplexers">;
 
 export type Spared = { process: LiveProcess; reason: string };
 
@@ -58,7 +58,10 @@ export function placeOf(
   here: Realm,
 ): "here" | "earlier boot" | "elsewhere" {
   if (!realm) return "here";
-  if (realm.boot === here.boot) return realm.namespace === here.namespace ? "here" : "elsewhere";
+  // With no boot id, an earlier boot passes for this one. No process has its lease's ids or mark.
+  const isSameBoot = realm.boot && here.boot ? realm.boot === here.boot : undefined;
+  if (isSameBoot === undefined && realm.machine !== here.machine) return "elsewhere";
+  if (isSameBoot !== false) return realm.namespace === here.namespace ? "here" : "elsewhere";
   return realm.machine === here.machine ? "earlier boot" : "elsewhere";
 }
 

@@ -1,5 +1,6 @@
 import type { LiveProcess } from "../../platform/types.ts";
-import { findKept, WRAPPER_NAME } from "../../wrapper/protocol.ts";
+import { findKept } from "../../wrapper/keep.ts";
+import { WRAPPER_NAME } from "../../wrapper/protocol.ts";
 import type { AcpxProcessLease } from "../store/lease.ts";
 import {
   asSeenHere,
@@ -24,7 +25,7 @@ export function findSpared(query: TreeQuery, tree: Set<LiveProcess>, evidence: E
     [...entries].filter((entry) => tree.has(entry));
   const belowRoot = [...tree].filter((member) => member !== query.root);
   const lineage = [...table.lineage(table.selfPid)];
-  const keepRule = { adapterSession: query.processGroupId, keep: query.keep ?? [] };
+  const kept = findKept(table, belowRoot, { ...query, adapterSession: query.processGroupId });
 
   const rules: [string, Iterable<LiveProcess>][] = [
     [
@@ -36,7 +37,7 @@ export function findSpared(query: TreeQuery, tree: Set<LiveProcess>, evidence: E
       "it belongs to a program that is running other sessions",
       table.withDescendants(otherHosts(query, belowRoot, evidence)),
     ],
-    ["it belongs to a daemon that is meant to live", findKept(table, belowRoot, keepRule)],
+    ...Array.from(kept, ([process, reason]): [string, LiveProcess[]] => [reason, [process]]),
   ];
   const spared = new Map<LiveProcess, Spared>();
   for (const [reason, processes] of rules) {

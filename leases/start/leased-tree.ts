@@ -1,7 +1,9 @@
 import { basename } from "node:path";
 import { errorCode, errorMessage } from "../../platform/errors.ts";
+import type { Platform } from "../../platform/types.ts";
+import type { GracePeriods } from "../../wrapper/channel.ts";
 import { Cleanup, isCleared, type TreeReport } from "../cleanup/cleanup.ts";
-import { look, sweep, TEARDOWN_MARGIN_MS } from "../cleanup/sweep.ts";
+import { letThemEnd, look, sweep, TEARDOWN_MARGIN_MS } from "../cleanup/sweep.ts";
 import { HostedTarget } from "../cleanup/targets.ts";
 import type { Observer } from "../proof/observer.ts";
 import { describeEnding, isFailure, type Ending, type Intent } from "../store/ending.ts";
@@ -11,6 +13,7 @@ import { settlesWithin } from "../timing.ts";
 import { attach } from "./attach.ts";
 import { decideEnding, reconcile } from "./conclude.ts";
 import { explainErrno, StartError } from "./failure.ts";
+import { Ladder } from "./ladder.ts";
 import type { TreeRequest } from "./request.ts";
 import { createHider, type Hide } from "./secrets.ts";
 import { countAsStarting, waitToSpawn } from "./spawn-pace.ts";
@@ -18,12 +21,10 @@ import { spawnWrapper, type SpawnPlan, type WrapperProcess } from "./wrapper-pro
 
 const CLOSED_OUTPUT: Intent = { cause: "closed", reason: "it closed its output, but did not exit" };
 
-export type GracePeriods = { eofGraceMs: number; graceMs: number };
-
 /** What a tree needs of its host. */
 export type TreeHost = {
   state: StateDir;
-  observer: Observer;
+  observer: Observer<Platform>;
   settings: GracePeriods;
   onSpawned(): void;
   onFinished(tree: LeasedTree): Promise<void>;
@@ -46,6 +47,7 @@ export class LeasedTree {
   #intent: Intent | undefined;
   #startFailure: string | undefined;
   #starting: Promise<unknown> | undefined;
+  #ladder: Ladder | undefined;
   #stopping: Promise<TreeReport> | undefined;
   readonly #interrupted = Promise.withResolvers<undefined>();
   readonly #ended = Promise.withResolvers<Ending>();
@@ -112,11 +114,12 @@ export class LeasedTree {
 
   /**
    * Never rejects. With no intent, the command is taken to be ending by itself. A clean-up that
-   * could not finish the lease can be tried again.
+   * could not finish the lease can be tried again, and one that is under way can be hurried.
    */
   stop(intent?: Intent, periods?: Partial<GracePeriods>): Promise<TreeReport> {
     if (intent) this.intend(intent);
-    this.#stopping ??= this.#stop({ ...this.#host.settings, ...periods });
+    if (this.#stopping) this.#ladder?.shorten(periods);
+    else this.#stopping = this.#stop((this.#ladder = new Ladder(this.#host.settings, periods)));
     if (intent) this.#interrupted.resolve(undefined);
     this.onStop?.(intent);
     return this.#stopping;
@@ -145,24 +148,33 @@ export class LeasedTree {
 
     const interrupted = this.#interrupted.promise;
     await attach(target, observer.system, { wrapper, request, interrupted });
+    const { fallbackReason } = wrapper.reports.started ?? {};
+    if (fallbackReason !== undefined && observer.system.name !== "portable") {
+      const reason = `its wrapper uses process groups only, so a daemon can escape: ${fallbackReason}`;
+      state.emit({ ...target.subject, type: "problem", reason });
+    }
     state.emit({ ...target.subject, type: "opened", lease: this.lease, reason: "it has started" });
     return wrapper;
   }
 
   /** The gentlest step first: end of input, then the wrapper's own teardown, then a sweep. */
-  async #stop(periods: GracePeriods): Promise<TreeReport> {
+  async #stop(ladder: Ladder): Promise<TreeReport> {
     await this.#starting;
     const { wrapper, target } = this;
     const { state, observer } = this.#host;
     const cleanup = new Cleanup(target, observer.system, state.emit);
-    if (wrapper?.isRunning) await this.#askToEnd(wrapper, cleanup, periods);
+    if (wrapper?.isRunning) await this.#askToEnd(wrapper, cleanup, ladder);
     if (wrapper && !wrapper.isRunning) await wrapper.exited;
 
     // A wrapper that died or hung in its teardown has sent the one SIGTERM, and used up some time.
     const { stopping, done } = wrapper?.reports ?? {};
-    const usedMs = stopping && !done ? performance.now() - stopping.at : 0;
-    await sweep(observer, [cleanup], periods.graceMs - usedMs, usedMs > 0);
-    await wrapper?.drain(cleanup.verdict.answer === "gone" && cleanup.verdict.spared.length === 0);
+    target.sigtermAt = done || this.ending ? undefined : stopping?.at;
+    if (wrapper && !done && !this.ending && !this.#stopRequest()) {
+      await letThemEnd(observer, [cleanup], () => ladder.eofGraceLeftMs);
+    }
+    await sweep(observer, [cleanup], ladder.graceMs);
+    const { answer, spared } = cleanup.verdict;
+    await wrapper?.drain({ isEmpty: answer === "gone", hasSpared: spared.length > 0 });
 
     const isRetry = this.ending !== undefined;
     const ending = (this.ending ??= this.#decideEnding(cleanup));
@@ -177,11 +189,12 @@ export class LeasedTree {
     return report;
   }
 
-  async #askToEnd(wrapper: WrapperProcess, cleanup: Cleanup, periods: GracePeriods): Promise<void> {
+  async #askToEnd(wrapper: WrapperProcess, cleanup: Cleanup, ladder: Ladder): Promise<void> {
     const { state, observer } = this.#host;
     await Promise.all([look(observer, [cleanup]), this.target.markClosing()]);
+    ladder.inform(wrapper);
     wrapper.stdin?.end();
-    if (await settlesWithin(wrapper.exited, wrapper.stdin ? periods.eofGraceMs : 0)) return;
+    if (wrapper.stdin && (await ladder.outwait(wrapper.exited))) return;
 
     const hasOnlyClosedOutput = !this.#hasExited && this.#startFailure === undefined;
     if (hasOnlyClosedOutput) this.#intent ??= this.#stopRequest() ?? CLOSED_OUTPUT;
@@ -193,7 +206,7 @@ export class LeasedTree {
       const signal = "SIGTERM";
       state.emit({ ...this.target.subject, type: "signalled", process: root, signal, reason });
     }
-    await settlesWithin(wrapper.exited, periods.graceMs + TEARDOWN_MARGIN_MS);
+    await settlesWithin(wrapper.exited, ladder.graceMs + TEARDOWN_MARGIN_MS);
   }
 
   #decideEnding(cleanup: Cleanup): Ending {

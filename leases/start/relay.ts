@@ -1,5 +1,6 @@
 import { Readable } from "node:stream";
 import { setImmediate } from "node:timers/promises";
+import { leaveSink } from "../../platform/sink.ts";
 import { settlesWithin } from "../timing.ts";
 
 /** How long to wait for a pipe to close, if a process that lives on may be holding it, and if not. */
@@ -10,6 +11,8 @@ export const DRAIN_MS = { perhapsHeld: 50, free: 1000 };
  * exits, and a kept daemon could hold it open for ever.
  */
 export class Relay extends Readable {
+  /** Called if its reader destroys it while the pipe is open. */
+  onAbandon: (() => void) | undefined;
   #isDraining = false;
   readonly #source: Readable;
   readonly #sourceClosed: Promise<unknown>;
@@ -27,10 +30,11 @@ export class Relay extends Readable {
   }
 
   /** Takes in what is left in the pipe, then ends. For when the command is gone. */
-  async drain(limitMs: number): Promise<void> {
+  async drain(limitMs: number, isHeldByDaemon: boolean): Promise<void> {
     this.#isDraining = true;
     this.#source.resume();
     await drained(this.#sourceClosed, limitMs);
+    if (isHeldByDaemon && !this.#source.destroyed) leaveSink(this.#source);
     this.#source.destroy();
   }
 
@@ -39,6 +43,7 @@ export class Relay extends Readable {
   }
 
   override _destroy(error: Error | null, done: (error: Error | null) => void): void {
+    if (!this.#source.destroyed) this.onAbandon?.();
     this.#source.destroy();
     done(error);
   }

@@ -6,8 +6,9 @@ import {
   LEASE_VARIABLE,
   wrapperArguments,
 } from "../../wrapper/protocol.ts";
-import { DEFAULT_OOM_SCORE_ADJ, type LeaseSettings } from "../options.ts";
+import type { LeaseSettings } from "../options.ts";
 import type { AcpxProcessLease } from "../store/lease.ts";
+import type { Notes } from "../store/notes.ts";
 import type { Hide } from "./secrets.ts";
 
 /** What to start under a lease. */
@@ -34,26 +35,41 @@ export type TreeRequest = {
 export function wrapCommand(
   wrapper: Command,
   { command, isService = false }: TreeRequest,
-  { graceMs, keep }: LeaseSettings,
+  { graceMs, keep, keepShared }: LeaseSettings,
 ): Command {
-  const settings = { graceMs, keep, parentPid: process.pid, handshake: isService, command };
+  const settings = {
+    graceMs,
+    keep,
+    keepShared,
+    parentPid: process.pid,
+    handshake: isService,
+    command,
+  };
   return [...wrapper, ...wrapperArguments(settings)];
 }
 
-export function wrapEnvironment(
-  { env, role }: TreeRequest,
-  { leaseId, gatewayInstanceId }: AcpxProcessLease,
-  { oomScoreAdj = DEFAULT_OOM_SCORE_ADJ }: LeaseSettings,
-): NodeJS.ProcessEnv {
-  const channel: ChannelRequest = {
+export function channelRequest(
+  { leaseId, role, oomScoreAdj }: AcpxProcessLease,
+  { eofGraceMs }: LeaseSettings,
+  notes: Notes,
+): ChannelRequest {
+  return {
     hostPid: process.pid,
     linger: role === "terminal",
     oomScoreAdj,
+    eofGraceMs: role ? 0 : eofGraceMs,
+    notePath: notes.pathOf(leaseId, "signalled"),
   };
+}
+
+export function wrapEnvironment(
+  { env }: TreeRequest,
+  { leaseId, gatewayInstanceId }: AcpxProcessLease,
+): NodeJS.ProcessEnv {
   const ours = {
     [LEASE_VARIABLE]: leaseId,
     [GATEWAY_VARIABLE]: gatewayInstanceId,
-    [CHANNEL_VARIABLE]: JSON.stringify(channel),
+    [CHANNEL_VARIABLE]: undefined,
     // A host that was itself started to be kept must not pass that on to every agent.
     ...(KEEP_VARIABLE in process.env && { [KEEP_VARIABLE]: undefined }),
   };

@@ -1,12 +1,19 @@
 import { spawn, type ChildProcess } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
-import type { Readable, Writable } from "node:stream";
+import type { Duplex, Readable, Writable } from "node:stream";
 import { signalName } from "../../platform/exit.ts";
 import { sendSignal } from "../../platform/signal.ts";
 import type { Command, ExitStatus, ProcessSystem } from "../../platform/types.ts";
-import { CHANNEL_FD, type WrapperReport } from "../../wrapper/channel.ts";
+import {
+  CHANNEL_FD,
+  CHANNEL_VARIABLE,
+  type ChannelRequest,
+  type HostOrder,
+  type WrapperReport,
+} from "../../wrapper/channel.ts";
 import type { Ending } from "../store/ending.ts";
+import { OutputPipes } from "./output-pipes.ts";
 import { DRAIN_MS, drained, Relay, whenClosed } from "./relay.ts";
 
 const STDERR_TAIL_BYTES = 8192;
@@ -16,6 +23,7 @@ export type SpawnPlan = {
   command: Command;
   cwd?: string;
   env: NodeJS.ProcessEnv;
+  channel: ChannelRequest;
   hasInput: boolean;
 };
 
@@ -25,16 +33,24 @@ type Reports = { [Report in WrapperReport as Report["type"]]?: Report & { at: nu
 /** A failure carries an errno's name as its `code`, and the command's words in its message. */
 export async function spawnWrapper(plan: SpawnPlan): Promise<WrapperProcess> {
   const [program, ...args] = plan.command;
-  const child = spawn(program, args, {
-    cwd: plan.cwd,
-    env: plan.env,
-    stdio: [plan.hasInput ? "pipe" : "ignore", "pipe", "pipe", "pipe"],
-    // The wrapper survives whatever hits the host's group, or on Windows libuv's Job.
-    detached: true,
-    windowsHide: true,
-  });
-  if (child.pid === undefined) throw (await once(child, "error"))[0];
-  return new WrapperProcess(child, child.pid);
+  const pipes = OutputPipes.open();
+  const output = pipes?.writers ?? (["pipe", "pipe"] as const);
+  const request: ChannelRequest = { ...plan.channel, holdsOutput: !!pipes };
+  try {
+    const child = spawn(program, args, {
+      cwd: plan.cwd,
+      env: { ...plan.env, [CHANNEL_VARIABLE]: JSON.stringify(request) },
+      stdio: [plan.hasInput ? "pipe" : "ignore", ...output, "pipe", ...(pipes?.readers ?? [])],
+      // The wrapper survives whatever hits the host's group, or on Windows libuv's Job.
+      detached: true,
+      windowsHide: true,
+    });
+    if (child.pid === undefined) throw (await once(child, "error"))[0];
+    return new WrapperProcess(child, child.pid, pipes);
+  } catch (error) {
+    pipes?.close();
+    throw error;
+  }
 }
 
 /** A wrapper as its parent sees it: its streams, what it has reported, and its exit. */
@@ -52,18 +68,21 @@ export class WrapperProcess {
   readonly commandExited: Promise<void>;
   #stderrTail = Buffer.alloc(0);
   readonly #child: ChildProcess;
+  readonly #channel: Duplex;
 
-  constructor(child: ChildProcess, pid: number) {
-    const [stdout, stderr, channel] = [1, 2, CHANNEL_FD].map((fd) => child.stdio[fd]) as [
-      Readable,
+  constructor(child: ChildProcess, pid: number, pipes?: OutputPipes) {
+    const [stdout, stderr] = (pipes?.takeStreams() ?? [child.stdout, child.stderr]) as [
       Readable,
       Readable,
     ];
+    const channel = (this.#channel = child.stdio[CHANNEL_FD] as Duplex);
     this.#child = child;
     this.pid = pid;
     this.stdin = child.stdin?.on("error", () => undefined) ?? null;
     this.stdout = new Relay(stdout);
     this.stderr = new Relay(stderr, UNREAD_STDERR_BYTES);
+    this.stdout.onAbandon = () => pipes?.refuse(0);
+    this.stderr.onAbandon = () => pipes?.refuse(1);
     stderr.on("data", (chunk: Buffer) => {
       this.#stderrTail = Buffer.concat([this.#stderrTail, chunk]).subarray(-STDERR_TAIL_BYTES);
     });
@@ -79,6 +98,8 @@ export class WrapperProcess {
       new Promise((resolve) => lines.on("line", () => type in this.reports && resolve()));
     this.commandStarted = Promise.race([reported("started"), this.exited]);
     this.commandExited = Promise.race([reported("exited"), this.exited]);
+    // As Node does for a child, so that what the command has left sees the end of input.
+    void this.commandExited.then(() => this.stdin?.destroy());
   }
 
   get isRunning(): boolean {
@@ -108,9 +129,14 @@ export class WrapperProcess {
     return outcome === "sent";
   }
 
-  async drain(isTreeEmpty: boolean): Promise<void> {
-    const limitMs = isTreeEmpty ? DRAIN_MS.free : DRAIN_MS.perhapsHeld;
-    await Promise.all([this.stdout.drain(limitMs), this.stderr.drain(limitMs)]);
+  /** Gives its teardown other periods than those that it was started with. */
+  order(order: HostOrder): void {
+    if (this.isRunning) this.#channel.write(`${JSON.stringify(order)}\n`);
+  }
+
+  async drain({ isEmpty, hasSpared }: { isEmpty: boolean; hasSpared: boolean }): Promise<void> {
+    const limitMs = isEmpty && !hasSpared ? DRAIN_MS.free : DRAIN_MS.perhapsHeld;
+    await Promise.all([this.stdout, this.stderr].map((relay) => relay.drain(limitMs, hasSpared)));
     // One that is beyond reach must not keep the host alive.
     this.#child.unref();
   }

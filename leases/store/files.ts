@@ -14,12 +14,14 @@ export const UNREADABLE = Symbol("unreadable");
 
 const NOT_A_FOLDER = "a file is where a folder should be";
 const NO_DESCRIPTOR = "no file descriptor is free";
+const NO_LINKS = "its file system has no hard links";
 const CAUSES: Record<string, string | undefined> = {
   ENOSPC: "the disk is full",
   EDQUOT: "the disk quota is used up",
   EROFS: "the disk is read-only",
   ENOTDIR: NOT_A_FOLDER,
   EEXIST: NOT_A_FOLDER,
+  EAGAIN: "the limit on processes is reached",
   EMFILE: NO_DESCRIPTOR,
   ENFILE: NO_DESCRIPTOR,
 };
@@ -133,7 +135,9 @@ export function unwritable(stateDir: string, cause: unknown): Error {
   const remedy =
     causeOf(cause) === NO_DESCRIPTOR
       ? 'Close some sessions, or raise "ulimit -n".'
-      : "Free some space there or make it a writable folder.";
+      : causeOf(cause) === NO_LINKS
+        ? "Choose a stateDir on another one."
+        : "Free some space there or make it a writable folder.";
   const message = `Cannot write to ${stateDir} (${describeFailure(cause)}). ${remedy}`;
   return new Error(`${message} No agent was started.`, { cause });
 }
@@ -143,8 +147,9 @@ export function describeFailure(error: unknown): string {
   return [causeOf(error), errorMessage(error)].filter(Boolean).join(": ");
 }
 
-function causeOf(error: unknown): string | undefined {
-  return CAUSES[errorCode(error) ?? ""];
+export function causeOf(error: unknown): string | undefined {
+  const isLink = (error as NodeJS.ErrnoException | undefined)?.syscall === "link";
+  return CAUSES[errorCode(error) ?? ""] ?? (isLink ? NO_LINKS : undefined);
 }
 
 function isAbsent(error: unknown): boolean {

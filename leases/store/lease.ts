@@ -33,6 +33,12 @@ export type AcpxProcessLease = {
   adapterPid?: number;
   /** Executables to spare, on top of the default ones. */
   keep?: string[];
+  /** Stored only if it is false. */
+  keepShared?: boolean;
+  /** The variables of the tmux, screen or zellij that the command was started in. */
+  multiplexers?: string[];
+  /** What its processes were given, and those that are spared give up. */
+  oomScoreAdj?: number;
   endedAt?: number;
   /** Absent until the lease is finished, and on some old ones. */
   ending?: Ending;
@@ -67,6 +73,9 @@ export const leaseSchema = z.object({
   rootBirth: birth.optional(),
   adapterPid: signallablePid.optional(),
   keep: z.array(z.string()).optional(),
+  keepShared: z.boolean().optional(),
+  multiplexers: z.array(z.string()).optional(),
+  oomScoreAdj: z.number().optional(),
   endedAt: z.number().optional(),
   ending: endingSchema.optional(),
   spared: processes.optional(),

@@ -4,6 +4,7 @@ import writeFileAtomic from "write-file-atomic";
 import { z } from "zod";
 import { retryWhileBusySync } from "../../platform/busy-file.ts";
 import { errorCode } from "../../platform/errors.ts";
+import type { SignalledNote } from "../../wrapper/channel.ts";
 import { endingSchema, type Intent } from "./ending.ts";
 import { serialize, UNREADABLE, versioned, type Format, type StateFiles } from "./files.ts";
 
@@ -15,6 +16,8 @@ type Contents = {
   activity: Activity;
   /** The last of what the command wrote there before an unexpected ending. */
   stderr: { text: string };
+  /** The wrapper writes this one. */
+  signalled: SignalledNote;
 };
 type Kind = keyof Contents | "asked";
 
@@ -28,6 +31,12 @@ const FORMATS: { [K in keyof Contents]: Format<Contents[K]> } = {
     }),
   ),
   stderr: versioned(z.object({ text: z.string() })),
+  signalled: versioned(
+    z.object({
+      at: z.number(),
+      processes: z.array(z.object({ pid: z.int32(), parentPid: z.int32(), name: z.string() })),
+    }),
+  ),
 };
 
 /** What goes with a lease but is not in it, because it is private, or others write it. */
@@ -43,7 +52,7 @@ export class Notes {
   /** A note only ever explains, so one that cannot be read counts as absent. */
   read<K extends keyof Contents>(leaseId: string, kind: K): Contents[K] | undefined {
     try {
-      const note = this.#files.read(this.#pathOf(leaseId, kind), FORMATS[kind]);
+      const note = this.#files.read(this.pathOf(leaseId, kind), FORMATS[kind]);
       return note === UNREADABLE ? undefined : note;
     } catch {
       return undefined;
@@ -54,13 +63,13 @@ export class Notes {
   write<K extends keyof Contents>(leaseId: string, kind: K, note: Contents[K]): boolean {
     const options = { mode: 0o600, fsync: false };
     return !this.#attempt(() => {
-      writeFileAtomic.sync(this.#pathOf(leaseId, kind), serialize(note), options);
+      writeFileAtomic.sync(this.pathOf(leaseId, kind), serialize(note), options);
     });
   }
 
   /** True for only one of the processes that clean up a tree at once: the one to send SIGTERM. */
   claimSigterm(leaseId: string): boolean {
-    const path = this.#pathOf(leaseId, "asked");
+    const path = this.pathOf(leaseId, "asked");
     const error = this.#attempt(() =>
       writeFileSync(path, serialize({}), { mode: 0o600, flag: "wx" }),
     );
@@ -68,12 +77,12 @@ export class Notes {
   }
 
   has(leaseId: string, kind: Kind): boolean {
-    return existsSync(this.#pathOf(leaseId, kind));
+    return existsSync(this.pathOf(leaseId, kind));
   }
 
   remove(leaseId: string, ...kinds: Kind[]): void {
     for (const kind of kinds.filter((each) => this.has(leaseId, each))) {
-      this.#attempt(() => rmSync(this.#pathOf(leaseId, kind), { force: true }));
+      this.#attempt(() => rmSync(this.pathOf(leaseId, kind), { force: true }));
     }
   }
 
@@ -87,7 +96,7 @@ export class Notes {
     }
   }
 
-  #pathOf(leaseId: string, kind: Kind): string {
+  pathOf(leaseId: string, kind: Kind): string {
     return join(this.folder, `${leaseId}.${kind}`);
   }
 }

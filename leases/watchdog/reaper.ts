@@ -1,7 +1,6 @@
 /** What a watchdog becomes once its controller is gone: a reap of that controller's leases. */
 import { loadPlatform } from "../../platform/index.ts";
 import type { ProcessSystem } from "../../platform/types.ts";
-import type { Cleanup } from "../cleanup/cleanup.ts";
 import { clear } from "../cleanup/reap.ts";
 import { pollWhile, sweep } from "../cleanup/sweep.ts";
 import { OwnTarget } from "../cleanup/targets.ts";
@@ -13,43 +12,43 @@ import { ORDERS_VARIABLE, type Orders } from "./orders.ts";
 /** For a wrapper on a busy machine. A hung one's tree still ends within two seconds of its grace. */
 const WRAPPER_MARGIN_MS = 1500;
 
-async function reapController({ stateDir, controllerId, graceMs }: Orders): Promise<void> {
+async function reapController({ stateDir, controllerId, periods }: Orders): Promise<void> {
   const state = openStateDir(stateDir);
   const leases = (await state.leases.unfinished()).filter((l) => l.controllerId === controllerId);
   const system = await loadPlatform();
   const observer = observeState(system, state, leases[0]?.gatewayInstanceId ?? "");
+  const { eofGraceMs, graceMs } = periods;
   const scope = { state, observer, settings: { graceMs } };
+  const eofGraceEnd = performance.now() + eofGraceMs;
 
   await Promise.all(
     leases.map(async (lease) => {
-      const graceEnd = performance.now() + graceMs;
-      const wasAtWork = await leaveToWrapper(system, lease, graceMs + WRAPPER_MARGIN_MS);
-      // Such a wrapper has sent the one SIGTERM, though it may have been killed since.
-      const finishOff = (_: unknown, cleanups: Cleanup[]): Promise<void> =>
-        sweep(observer, cleanups, graceEnd - performance.now(), true);
-      await clear(scope, [new OwnTarget(state, lease)], wasAtWork ? { stop: finishOff } : {});
+      await leaveToWrapper(system, lease, eofGraceMs + graceMs + WRAPPER_MARGIN_MS);
+      const target = new OwnTarget(state, lease);
+      // A wrapper that is still there has signalled its tree and hung, or has not yet been asked.
+      const stop = target.sinceSigtermMs() === undefined ? undefined : sweep;
+      await clear(scope, [target], { stop, eofGraceMs: eofGraceEnd - performance.now() });
     }),
   );
 }
 
-/** A wrapper that can run has seen the host die too. Waits for it, and says if there was one. */
+/** A wrapper that can run has seen the host die too. */
 async function leaveToWrapper(
   system: ProcessSystem,
   { rootPid, rootBirth }: AcpxProcessLease,
   timeoutMs: number,
-): Promise<boolean> {
+): Promise<void> {
   const isAtWork = async (): Promise<boolean> => {
     const root = await system.find(rootPid).catch(() => undefined);
     return root !== undefined && root.birth === rootBirth && !root.stopped && !root.exiting;
   };
-  if (rootBirth === undefined || !(await isAtWork())) return false;
+  if (rootBirth === undefined || !(await isAtWork())) return;
   let goesOn = true;
   await pollWhile(
     () => goesOn,
     timeoutMs,
     async () => (goesOn = await isAtWork()),
   );
-  return true;
 }
 
 void reapController(JSON.parse(process.env[ORDERS_VARIABLE] ?? "") as Orders);

@@ -12,13 +12,15 @@ import { ORDERS_VARIABLE, type Orders } from "./orders.ts";
  * variables, so whoever kills every process with "node" in its command does not hit this one.
  */
 const SCRIPT = 'trap "" HUP INT TERM; read -r _ || exec "$RUNTIME" "$REAPER"';
-/** One that dies younger than this is replaced only after a pause. */
+/** One that cannot start, or dies younger than this, is replaced only after a pause. */
 const RESTART_PAUSE_MS = 1000;
 const EXIT_LIMIT_MS = 1000;
 
 /** A shell that waits on a pipe, and starts a reap if its controller dies with a lease unfinished. */
 export class Watchdog {
   #shell: ChildProcess | undefined;
+  #isWanted = false;
+  #isFailing = false;
   #restart: NodeJS.Timeout | undefined;
   readonly #env: NodeJS.ProcessEnv;
   readonly #emit: Emit;
@@ -36,6 +38,7 @@ export class Watchdog {
 
   /** Never fails: without a watchdog, the wrappers still watch their host. */
   post(): void {
+    this.#isWanted = true;
     if (this.#shell) return;
     clearTimeout(this.#restart);
     try {
@@ -47,7 +50,7 @@ export class Watchdog {
 
   async dismiss(): Promise<void> {
     const shell = this.#shell;
-    this.#shell = undefined;
+    [this.#shell, this.#isWanted] = [undefined, false];
     clearTimeout(this.#restart);
     if (!shell) return;
     shell.stdin?.end("\n");
@@ -62,6 +65,7 @@ export class Watchdog {
       detached: true,
     }).on("error", (error) => this.#report(error));
     if (shell.pid === undefined) return undefined;
+    this.#isFailing = false;
 
     const earliestRestart = performance.now() + RESTART_PAUSE_MS;
     shell.once("exit", () => {
@@ -75,8 +79,14 @@ export class Watchdog {
     return shell;
   }
 
+  /** Says so once, and tries again for as long as it is wanted. */
   #report(error: unknown): void {
+    clearTimeout(this.#restart);
+    if (this.#isWanted) this.#restart = setTimeout(() => this.post(), RESTART_PAUSE_MS).unref();
+    if (this.#isFailing) return;
+    this.#isFailing = true;
     const risk = "a tree whose wrapper is killed with this host runs until the next reap";
-    this.#emit({ type: "problem", reason: `no watchdog (${describeFailure(error)}), so ${risk}` });
+    const reason = `the watchdog could not start (${describeFailure(error)}). Until it can, ${risk}`;
+    this.#emit({ type: "problem", reason });
   }
 }

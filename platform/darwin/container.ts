@@ -1,7 +1,7 @@
 import { Alarm } from "../alarm.ts";
 import { startMarked, TREE_VARIABLE } from "../portable/adapter.ts";
 import { ProcessTable, variableOf } from "../table.ts";
-import type { Command, Container, LiveProcess } from "../types.ts";
+import type { Command, Container, ContainOptions, LiveProcess } from "../types.ts";
 import type { DarwinCalls } from "./calls.ts";
 import { Family } from "./family.ts";
 import type { OpenKqueue } from "./kqueue.ts";
@@ -19,7 +19,7 @@ export async function contain(
   calls: DarwinCalls,
   open: OpenKqueue,
   command: Command,
-  mark: string | undefined,
+  { mark, inTerminal }: ContainOptions,
 ): Promise<Container> {
   const wrapper = readIds(calls, process.pid)?.uniqueId;
   if (wrapper === undefined) throw calls.failure("proc_pidinfo");
@@ -33,7 +33,7 @@ export async function contain(
     },
   });
 
-  const { pid, marker, exited, wasCollected } = await startMarked(command);
+  const { pid, adapter, marker, exited, wasCollected } = await startMarked(command, inTerminal);
   if (mark !== undefined) saveRoster = createRoster(calls, { wrapper, mark, marker });
   // Node collects no child before the event loop turns, so the pid is still the adapter's.
   family.add([{ pid, ...readIds(calls, pid) }]);
@@ -60,7 +60,8 @@ export async function contain(
 
   return {
     adapterPid: pid,
-    groupId: pid,
+    adapter,
+    groupId: inTerminal ? undefined : pid,
     exited,
     isEmpty: () => false,
     async list() {

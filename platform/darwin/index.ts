@@ -44,9 +44,9 @@ export function createDarwinPlatform(standIn: string | undefined): Platform {
       );
     },
     watchHangUp: (fd, onHangUp) => watchHangUp(open, fd, onHangUp),
-    contain(command, mark) {
-      posix.leaveParentGroup();
-      return contain(calls, open, command, mark);
+    contain(command, options) {
+      if (!options.inTerminal) posix.leaveParentGroup();
+      return contain(calls, open, command, options);
     },
   };
 }

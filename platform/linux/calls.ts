@@ -25,6 +25,13 @@ const { EINVAL, ENOENT, ESRCH } = constants.errno;
 
 type Limit = { soft: bigint; hard: bigint };
 
+export type SpawnOptions = {
+  inNewSession: boolean;
+  ignoredSignals: readonly number[];
+  /** Those to pass on beyond stdio. */
+  descriptors: readonly number[];
+};
+
 export type LinuxCalls = {
   /** Undefined if no process has this pid. */
   openPidfd(pid: number): number | undefined;
@@ -43,8 +50,8 @@ export type LinuxCalls = {
   /** Works for a process that `/proc` hides. Undefined if it is gone. */
   groupAndSession(pid: number): { groupId: number; sessionId: number } | undefined;
   pageBytes(): number;
-  /** Starts a command in a new session, with default signal handling and this very environment. */
-  spawn(command: Command): number;
+  /** Starts a command with this very environment, and the default action for every other signal. */
+  spawn(command: Command, options: SpawnOptions): number;
   /** Collects one child that has ended, or says why there is none. */
   reapChild(): { pid: number; status: ExitStatus } | "all running" | "childless";
 };
@@ -112,17 +119,19 @@ export function bindLinuxCalls(koffi: Koffi): LinuxCalls {
       return groupId < 0 || sessionId < 0 ? undefined : { groupId, sessionId };
     },
     pageBytes: () => bind("int getpagesize()")(),
-    spawn(command) {
+    spawn(command, { inNewSession, ignoredSignals, descriptors }) {
       const attributes = new Uint8Array(OPAQUE_BYTES);
-      const everySignal = new Uint8Array(OPAQUE_BYTES).fill(0xff);
-      const flags = POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK;
+      const defaults = new Uint8Array(OPAQUE_BYTES).fill(0xff);
+      for (const signal of ignoredSignals) bind("int sigdelset(void *, int)")(defaults, signal);
+      const flags =
+        POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK | (inNewSession ? POSIX_SPAWN_SETSID : 0);
       bind("int posix_spawnattr_init(void *)")(attributes);
-      bind("int posix_spawnattr_setsigdefault(void *, void *)")(attributes, everySignal);
+      bind("int posix_spawnattr_setsigdefault(void *, void *)")(attributes, defaults);
       bind("int posix_spawnattr_setflags(void *, short)")(attributes, flags);
 
       // Node marks even its stdio close-on-exec.
       const fcntl = bind("int fcntl(int, int, long)");
-      for (const fd of [0, 1, 2]) fcntl(fd, F_SETFD, 0);
+      for (const fd of [0, 1, 2, ...descriptors]) fcntl(fd, F_SETFD, 0);
       // Node makes stderr non-blocking when a script so much as loads `node:util`.
       fcntl(2, F_SETFL, fcntl(2, F_GETFL, 0) & ~fileConstants.O_NONBLOCK);
 

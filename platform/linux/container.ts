@@ -1,8 +1,17 @@
 import { Alarm } from "../alarm.ts";
+import { closeDescriptor } from "../descriptors.ts";
 import { errorCode } from "../errors.ts";
 import { isEarlier } from "../table.ts";
-import type { Command, Container, ExitStatus, LiveProcess } from "../types.ts";
-import type { LinuxCalls } from "./calls.ts";
+import type {
+  Command,
+  Container,
+  ContainOptions,
+  ExitStatus,
+  LiveProcess,
+  OwnChild,
+} from "../types.ts";
+import type { LinuxCalls, SpawnOptions } from "./calls.ts";
+import { findInheritedDescriptors, handOnIpc, rememberOutput } from "./inherited.ts";
 import { listOwnTree } from "./list.ts";
 import { withOomScore } from "./oom.ts";
 import { readStat, withDetails } from "./proc.ts";
@@ -14,9 +23,9 @@ import { readStat, withDetails } from "./proc.ts";
 export function contain(
   calls: LinuxCalls,
   command: Command,
-  mark: string | undefined,
-  oomScoreAdj: number | undefined,
+  { mark, oomScoreAdj, inTerminal, ignoredSignals = [], passesDescriptors }: ContainOptions,
 ): Container {
+  const adapter: OwnChild = { exitCode: null, signalCode: null };
   const exited = Promise.withResolvers<ExitStatus>();
   const change = new Alarm();
 
@@ -25,7 +34,10 @@ export function contain(
     for (;;) {
       const child = calls.reapChild();
       if (typeof child === "string") return child === "childless";
-      if (child.pid === adapterPid) exited.resolve(child.status);
+      if (child.pid === adapter.pid) {
+        adapter.pid = undefined;
+        exited.resolve(child.status);
+      }
       change.ring();
     }
   }
@@ -33,29 +45,42 @@ export function contain(
   // After `helper & exec acpx-wrapper`, this process has children that the adapter never started,
   // and will adopt their orphans too. Only a mark tells those from the adapter's.
   const hasStrangers = calls.reapChild() !== "childless";
-  if (hasStrangers) mark ??= process.hrtime.bigint().toString();
+  if (hasStrangers && (inTerminal || !mark)) mark = process.hrtime.bigint().toString();
 
   calls.becomeSubreaper();
   if (mark !== undefined) calls.setMark(mark);
   calls.dropKeepLimit();
   process.on("SIGCHLD", reap);
-  const adapterPid = withOomScore(oomScoreAdj, () => spawn(calls, command));
+  const descriptors = passesDescriptors ? findInheritedDescriptors() : [];
+  if (passesDescriptors && process.channel) handOnIpc();
+  const options = { inNewSession: !inTerminal, ignoredSignals, descriptors };
+  const adapterPid = (adapter.pid = withOomScore(oomScoreAdj, () =>
+    spawn(calls, command, options),
+  ));
+  // Node closes its channel, later, and must not find that number given to another file.
+  const channel = process.channel && Number(process.env.NODE_CHANNEL_FD);
+  if (channel) process.disconnect();
+  descriptors.filter((fd) => fd !== channel).forEach(closeDescriptor);
+  const writesOutput = rememberOutput();
   const adapterBirth = (hasStrangers && readStat(adapterPid)?.process.birth) || "0";
   calls.onExit(adapterPid, reap);
 
   function isAdapters(child: LiveProcess, ownSession: number | undefined): boolean {
-    if (child.sessionId === adapterPid) return true;
+    if (child.pid === adapter.pid || child.sessionId === adapterPid) return true;
     // Inside another wrapper's tree, the strangers have that lease's mark too.
-    if (child.sessionId === ownSession || isEarlier(child.birth, adapterBirth)) return false;
+    if (child.sessionId === ownSession && !inTerminal) return false;
+    if (isEarlier(child.birth, adapterBirth)) return false;
     return withDetails(child)?.details?.mark === mark;
   }
 
   return {
     adapterPid,
-    groupId: adapterPid,
+    adapter,
+    groupId: inTerminal ? undefined : adapterPid,
     exited: exited.promise,
     countsMembers: !hasStrangers,
     isEmpty: reap,
+    writesOutput: ({ pid }) => writesOutput(pid),
     async list() {
       const table = await listOwnTree(calls);
       const ownSession = table.at(process.pid)?.sessionId;
@@ -63,8 +88,8 @@ export function contain(
         (child) =>
           child.parentPid === process.pid && (!hasStrangers || isAdapters(child, ownSession)),
       );
-      const members = [...table.withDescendants(children)].map((member) =>
-        member.groupId === adapterPid ? member : (withDetails(member) ?? member),
+      const members = [...table.withDescendants(children)].map(
+        (member) => withDetails(member) ?? member,
       );
       return { table, members };
     },
@@ -72,12 +97,12 @@ export function contain(
   };
 }
 
-function spawn(calls: LinuxCalls, command: Command): number {
+function spawn(calls: LinuxCalls, command: Command, options: SpawnOptions): number {
   try {
-    return calls.spawn(command);
+    return calls.spawn(command, options);
   } catch (error) {
     if (errorCode(error) !== "ENOEXEC") throw error;
     // As with `execvp`, an executable file with no `#!` line is a shell script.
-    return calls.spawn(["/bin/sh", "-c", 'exec "$0" "$@"', ...command]);
+    return calls.spawn(["/bin/sh", "-c", 'exec "$0" "$@"', ...command], options);
   }
 }

@@ -5,10 +5,13 @@ import { bindPosixCalls } from "../posix.ts";
 import type { Delivery, LiveProcess, Platform, ProcessIdentity } from "../types.ts";
 import { bindLinuxCalls, type LinuxCalls } from "./calls.ts";
 import { contain } from "./container.ts";
+import { deliverAtDeath } from "./death-signal.ts";
 import { findGaps } from "./gaps.ts";
 import { isStillChild } from "./hidden.ts";
+import { findIgnoredSignals } from "./inherited.ts";
 import { listProcesses } from "./list.ts";
 import { createMeter } from "./meter.ts";
+import { resetOomScore, shedOomScore } from "./oom.ts";
 import { assertOwnProc, listsChildren, readProcess, readThisThread, TICK_MS } from "./proc.ts";
 import { readLinuxRealm } from "./realm.ts";
 import { shareListings } from "./share.ts";
@@ -33,6 +36,10 @@ export function createLinuxPlatform(): Platform {
     thisThread: readThisThread,
     timeOf: (birth) => Date.now() - uptime() * 1000 + Number(birth) * TICK_MS,
     deliver: (target, signal) => Promise.resolve().then(() => deliver(calls, target, signal)),
+    deliverAtDeath: (ids, signal) => deliverAtDeath(ids, constants.signals[signal]),
+    resetOomScore,
+    shedOomScore,
+    findIgnoredSignals,
     watchParent(expectedPid, onDeath) {
       const parentPid = expectedPid ?? process.ppid;
       // A parent outside this pid namespace has no pid here, and cannot be watched.
@@ -45,9 +52,9 @@ export function createLinuxPlatform(): Platform {
       );
     },
     watchHangUp: bindHangUpWatch(koffi),
-    contain(command, mark, oomScoreAdj) {
-      posix.leaveParentGroup();
-      return Promise.resolve().then(() => contain(calls, command, mark, oomScoreAdj));
+    contain(command, options) {
+      if (!options.inTerminal) posix.leaveParentGroup();
+      return Promise.resolve().then(() => contain(calls, command, options));
     },
   };
 }

@@ -6,13 +6,14 @@ import type { Platform, Realm } from "../types.ts";
 export function readLinuxRealm(backEnd: Platform["name"]): Realm {
   const namespaces = ["/proc/self/ns/pid", "/proc/self/ns/time"].filter((link) => existsSync(link));
   return {
-    machine: readId("/etc/machine-id"),
+    // Containers often lack a machine id, and have only their name.
+    machine: readId("/etc/machine-id") || hostname(),
+    // systemd's `ProcSubset=pid` hides this.
     boot: readId("/proc/sys/kernel/random/boot_id"),
     namespace: [backEnd, ...namespaces.map((link) => readlinkSync(link))].join(" "),
   };
 }
 
-/** Containers often lack a machine id, and have only their name. */
 function readId(file: string): string {
-  return (existsSync(file) && readFileSync(file, "utf8").trim()) || hostname();
+  return existsSync(file) ? readFileSync(file, "utf8").trim() : "";
 }

@@ -1,6 +1,6 @@
 import { nextPoll } from "../pace.ts";
 import { variableOf } from "../table.ts";
-import type { Command, Container, LiveProcess } from "../types.ts";
+import type { Command, Container, ContainOptions, LiveProcess } from "../types.ts";
 import { startMarked, TREE_VARIABLE } from "./adapter.ts";
 import type { PsReader } from "./ps.ts";
 
@@ -8,14 +8,25 @@ import type { PsReader } from "./ps.ts";
  * With no subreaper, orphans leave the family. Members are the adapter's group, whatever inherited
  * a marker from it, whatever was a member before, and the descendants of all three.
  */
-export async function contain(list: PsReader["list"], command: Command): Promise<Container> {
-  const { pid: adapterPid, marker, exited, wasCollected } = await startMarked(command);
+export async function contain(
+  list: PsReader["list"],
+  command: Command,
+  { inTerminal }: ContainOptions,
+): Promise<Container> {
+  const {
+    pid: adapterPid,
+    adapter,
+    marker,
+    exited,
+    wasCollected,
+  } = await startMarked(command, inTerminal);
   let members: LiveProcess[] = [];
   let groupLives = true;
 
   return {
     adapterPid,
-    groupId: adapterPid,
+    adapter,
+    groupId: inTerminal ? undefined : adapterPid,
     exited,
     isEmpty: () => false,
     async list() {
@@ -26,6 +37,7 @@ export async function contain(list: PsReader["list"], command: Command): Promise
       if (group.length === 0 || (adapterWasReaped && table.at(adapterPid))) groupLives = false;
 
       const tops = [
+        ...(wasCollected() ? [] : table.all.filter(({ pid }) => pid === adapterPid)),
         ...(groupLives ? group : []),
         ...table.all.filter((entry) => variableOf(entry, TREE_VARIABLE) === marker),
         ...members.flatMap((member) => table.find(member) ?? []),

@@ -36,9 +36,9 @@ export function createPortablePlatform(options: PsOptions = {}): Platform {
       return process.ppid === parentPid && (expectedPid !== undefined || !posix?.wasOrphaned());
     },
     watchHangUp: koffi && bindHangUpWatch(koffi),
-    contain(command) {
-      posix?.leaveParentGroup();
-      return contain(list, command);
+    contain(command, options) {
+      if (!options.inTerminal) posix?.leaveParentGroup();
+      return contain(list, command, options);
     },
   };
 }

@@ -58,9 +58,18 @@ describe("asking the wrappers first", () => {
       assert.deepEqual(await world.states(), { lease: "closed" });
     }));
 
-  test("kills the tree of one that takes too long, which may have had its SIGTERM", () =>
+  test("gives the tree of one that has hung a SIGTERM and a grace period of its own", () =>
     inWorld(async (world) => {
       world.launch({ root: { onTerm: ignore } });
+      await world.reap(THROUGH_WRAPPERS);
+      assert.deepEqual(world.signals, ["TERM root", "TERM adapter", "KILL root"]);
+    }));
+
+  test("gives no second SIGTERM to the tree of one that hung after its first", () =>
+    inWorld(async (world) => {
+      const onTerm = () =>
+        world.state.notes.write("lease", "signalled", { at: Date.now(), processes: [] });
+      world.launch({ root: { onTerm } });
       await world.reap(THROUGH_WRAPPERS);
       assert.deepEqual(world.signals, ["TERM root", "KILL adapter", "KILL root"]);
     }));

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { signalTree } from "../../platform/signal-tree.ts";
 import { sendSignal } from "../../platform/signal.ts";
 import { inWorld } from "./world.ts";
 
@@ -46,7 +47,8 @@ for (const { name, pick, signal = "SIGTERM", signals, ...row } of PROCESSES) {
     inWorld(async (world) => {
       const { pid } = pick(world);
       const seenIn = await world.list();
-      assert.equal(await sendSignal(world, { process: seenIn.at(pid), seenIn }, signal), outcome);
+      const outcomes = await signalTree(world, [{ process: seenIn.at(pid), seenIn }], signal);
+      assert.deepEqual([...outcomes.values()], [outcome]);
       assert.deepEqual(world.signals, signals ?? []);
     }));
 }

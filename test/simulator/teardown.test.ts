@@ -11,6 +11,7 @@ function containerOf(world, root, adapter) {
   return {
     adapterPid: adapter.pid,
     groupId: adapter.groupId,
+    exited: new Promise(ignore),
     isEmpty: () => ![...world.running.values()].some(isMember),
     async list() {
       const table = await world.list({ detailsSince: root.birth });
@@ -54,7 +55,8 @@ for (const { name, arrange, signals } of ROWS) {
 
       world.self = root;
       const container = containerOf(world, root, adapter);
-      await tearDown(new Tree(world, container, []), "SIGTERM", 1000);
+      const haste = { signal: "SIGTERM", hurried: Promise.resolve() };
+      await tearDown(new Tree(world, container, {}), haste, { graceMs: 1000 });
       assert.ok(container.isEmpty());
       world.exit(root);
       world.self = reaper;

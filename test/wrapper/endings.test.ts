@@ -36,11 +36,11 @@ for (const { backEnd, env } of CHOSEN_BACK_ENDS) {
       });
     }
 
-    test("SIGUSR2, which would have killed the wrapper, ends the tree", async (t) => {
+    test("SIGVTALRM, which would have killed the wrapper, ends the tree", async (t) => {
       const scene = createScene(t);
       const wrapper = start(["--grace-ms", "100", "--", ...scene.shape("own-session")]);
       await scene.grown();
-      process.kill(wrapper.pid, "SIGUSR2");
+      process.kill(wrapper.pid, "SIGVTALRM");
       assert.equal((await wrapper).signal, "SIGTERM");
       assert.deepEqual(await scene.survivors(), []);
     });
@@ -186,15 +186,19 @@ for (const { backEnd, env } of CHOSEN_BACK_ENDS) {
       assert.match(stderr, /parent process is gone/);
     });
 
-    test("SIGUSR1 opens no inspector, and ends nothing", async () => {
-      const wrapper = start(["--", "sh", "-c", "read line; sleep 0.2; echo $line"]);
-      await once(wrapper.stdout, "data");
-      process.kill(wrapper.pid, "SIGUSR1");
-      wrapper.stdin.end("still here\n");
-      const { stdout, stderr } = await wrapper;
-      assert.match(stdout, /still here$/);
-      assert.equal(stderr, "");
-    });
+    for (const signal of ["USR1", "USR2", "WINCH", "ALRM"]) {
+      test(`SIG${signal} goes to the command alone, and ends nothing`, async () => {
+        const script = `$| = 1; $SIG{${signal}} = sub { print "child " }; my $child = fork or do { sleep 60; exit };
+                        $SIG{${signal}} = sub { print "command " }; print "ready "; 1 until defined <STDIN>`;
+        const wrapper = start(["--no-handshake", "--", "perl", "-e", script]);
+        await once(wrapper.stdout, "data");
+        process.kill(wrapper.pid, `SIG${signal}`);
+        await once(wrapper.stdout, "data");
+        wrapper.stdin.end("\n");
+        const { stdout, stderr, exitCode } = await wrapper;
+        assert.deepEqual([stdout, stderr, exitCode], ["ready command ", "", 0]);
+      });
+    }
 
     test("the tree lives when the thread that spawned the wrapper exits", async (t) => {
       const scene = createScene(t);

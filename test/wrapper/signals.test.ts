@@ -10,7 +10,7 @@ import { signalIfRunning } from "../support/witness.ts";
 import { createOpenScene, openChannel } from "./support.ts";
 
 const numberOf = (signal) => constants.signals[`SIG${signal}`] ?? Number(signal);
-const NAMED = "ALRM USR2 PROF VTALRM XCPU XFSZ IO PWR STKFLT ABRT SYS BUS SEGV FPE ILL TRAP";
+const NAMED = "PROF VTALRM XCPU XFSZ IO PWR STKFLT ABRT SYS BUS SEGV FPE ILL TRAP";
 const FATAL = [...NAMED.split(" "), ...Array.from({ length: 31 }, (_, index) => 34 + index)];
 
 describe("a signal that would have killed an ordinary user's wrapper", LINUX, () => {
@@ -22,7 +22,7 @@ describe("a signal that would have killed an ordinary user's wrapper", LINUX, ()
     assert.deepEqual(FATAL.filter(isCaught), FATAL);
   });
 
-  for (const signal of FULL_MATRIX ? FATAL : ["ALRM", "PROF", "BUS", 34, 64]) {
+  for (const signal of FULL_MATRIX ? FATAL : ["XCPU", "PROF", "BUS", 34, 64]) {
     test(`signal ${signal} ends the tree, and a second one does not cut that short`, async (t) => {
       const scene = createOpenScene(t);
       const bystander = await scene.bystander();

@@ -100,7 +100,7 @@ for (const { backEnd, env } of CHOSEN_BACK_ENDS) {
         name: "on the null device the flag ends nothing, and says so",
         options: ["--eof-grace-ms=0"],
         stdin: { stdin: "ignore" },
-        warning: /--eof-grace-ms has no effect: stdin is not a pipe/,
+        warning: /--eof-grace-ms cannot see the end of input: stdin is not a pipe/,
       },
     ]) {
       test(name, async () => {

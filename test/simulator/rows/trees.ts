@@ -90,7 +90,7 @@ export const TREES: Row[] = [
   {
     name: "a stopped child is continued, so that it can act on SIGTERM",
     arrange: (world) => world.spawn("child", world.launch().adapter, { stopped: true }),
-    signals: ["TERM child", "CONT child", "TERM adapter", "TERM root"],
+    signals: ["TERM child", "TERM adapter", "TERM root", "CONT child"],
     state: "closed",
   },
   {

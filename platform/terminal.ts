@@ -1,0 +1,64 @@
+/** Terminals and job control. Without the addon, nothing has a group, and nothing is moved. */
+import { closeSync, fstatSync, openSync } from "node:fs";
+import { call } from "./koffi.ts";
+
+const POSIX_SPAWN_SETPGROUP = 0x2;
+/** Room for libc's opaque `posix_spawnattr_t`. */
+const OPAQUE_BYTES = 1024;
+
+export const HAS_JOB_CONTROL = process.platform !== "win32";
+
+/** `node:tty` is slow to load, so it is asked only about devices. */
+export function isTerminal(fd: number): boolean {
+  if (HAS_JOB_CONTROL && !fstatSync(fd).isCharacterDevice()) return false;
+  return process.getBuiltinModule("node:tty").isatty(fd);
+}
+
+/** Negative if it is not known. */
+export function groupOf(pid: number): number {
+  return call("int getpgid(int)", pid);
+}
+
+export function ownSession(): number {
+  return call("int getsid(int)", 0);
+}
+
+/** The group that has the keyboard of this process's terminal, if it has one. */
+export function foregroundGroup(): number | undefined {
+  const group = withTerminal((fd) => call("int tcgetpgrp(int)", fd));
+  return group > 0 ? group : undefined;
+}
+
+/** A caller in the background must be ignoring SIGTTOU. */
+export function giveTerminalTo(group: number): void {
+  withTerminal((fd) => call("int tcsetpgrp(int, int)", fd, group));
+}
+
+export function joinGroup(group: number): boolean {
+  return call("int setpgid(int, int)", 0, group) === 0;
+}
+
+/** A group's leader cannot found another, so it joins one that a shell founds and leaves at once. */
+export function leaveGroup(): boolean {
+  if (groupOf(0) !== process.pid) return joinGroup(0);
+  const [attributes, pid] = [new Uint8Array(OPAQUE_BYTES), new Int32Array(1)];
+  call("int posix_spawnattr_init(void *)", attributes);
+  call("int posix_spawnattr_setflags(void *, short)", attributes, POSIX_SPAWN_SETPGROUP);
+  const spawn = "int posix_spawn(void *, str, void *, void *, str *, str *)";
+  if (call(spawn, pid, "/bin/sh", null, attributes, ["sh", "-c", ":", null], [null])) return false;
+  const hasJoined = joinGroup(Number(pid[0]));
+  call("int waitpid(int, void *, int)", pid[0], null, 0);
+  return hasJoined;
+}
+
+function withTerminal(use: (fd: number) => number): number {
+  let fd: number;
+  try {
+    fd = openSync("/dev/tty", "r");
+  } catch {
+    return -1;
+  }
+  const result = use(fd);
+  closeSync(fd);
+  return result;
+}

@@ -1,0 +1,43 @@
+/** The signals that are the command's business, and end nothing. */
+import { constants } from "node:os";
+import { stopBy } from "../platform/exit.ts";
+import { sendSignal } from "../platform/signal.ts";
+import type { Container, ProcessSystem } from "../platform/types.ts";
+import { request } from "./host.ts";
+import type { Job } from "./terminal.ts";
+
+export const PASSED_ON: NodeJS.Signals[] = ["SIGUSR1", "SIGUSR2", "SIGALRM", "SIGWINCH", "SIGCONT"];
+const STOPPING: NodeJS.Signals[] = ["SIGTSTP", "SIGTTIN", "SIGTTOU"];
+
+/** Listens from now on, since SIGUSR1 would open Node's inspector, and others would be fatal. */
+export function forwardSignals(
+  system: ProcessSystem,
+  started: Promise<Container>,
+  { ignored, job }: { ignored: readonly number[]; job: Job | undefined },
+): void {
+  for (const signal of job ? [...PASSED_ON, "SIGTSTP" as const] : PASSED_ON) {
+    if (ignored.includes(constants.signals[signal])) continue;
+    process.on(signal, () => {
+      if (job?.mayBeFromKeyboard(signal)) return;
+      void started.then(
+        ({ adapter }) => adapter && sendSignal(system, { ownChild: adapter }, signal),
+      );
+    });
+  }
+}
+
+/**
+ * Outside a terminal, the command's group stops and continues with the wrapper. It needs SIGSTOP,
+ * since the kernel drops the other three in a session that has no shell.
+ */
+export function stopTogether(system: ProcessSystem, { adapter, groupId }: Container): () => void {
+  async function stop(signal: NodeJS.Signals): Promise<void> {
+    if (groupId === undefined) return;
+    await sendSignal(system, { ownGroup: groupId }, "SIGSTOP");
+    stopBy(signal);
+    await sendSignal(system, { ownGroup: groupId }, "SIGCONT");
+  }
+  const signals = adapter && !request ? STOPPING : [];
+  for (const signal of signals) process.on(signal, () => void stop(signal));
+  return () => signals.forEach((signal) => process.removeAllListeners(signal));
+}

@@ -1,0 +1,87 @@
+/**
+ * In a terminal the command stays in the group that the shell made, so the keyboard, a resize and
+ * the rest of a pipeline work as they would without a wrapper. It is the wrapper that leaves.
+ */
+import { constants } from "node:os";
+import { stopBy } from "../platform/exit.ts";
+import { groupExists } from "../platform/kill.ts";
+import { ignoreSignal } from "../platform/rare-signals.ts";
+import { sendSignal } from "../platform/signal.ts";
+import {
+  foregroundGroup,
+  giveTerminalTo,
+  groupOf,
+  HAS_JOB_CONTROL,
+  isTerminal,
+  joinGroup,
+  leaveGroup,
+  ownSession,
+} from "../platform/terminal.ts";
+import type { Container, ProcessSystem } from "../platform/types.ts";
+import { STDERR, STDIN, STDOUT } from "./stdio.ts";
+
+const FROM_TERMINAL = ["SIGINT", "SIGQUIT", "SIGTSTP", "SIGWINCH", "SIGCONT"];
+/** Node may tell of a signal this long after it came. */
+const SIGNAL_LAG_MS = 100;
+
+/** If stdin is a terminal, or the user has typed the command with its input from elsewhere. */
+export function findJob(): Job | undefined {
+  if (!HAS_JOB_CONTROL) return undefined;
+  const isTyped = (): boolean =>
+    foregroundGroup() === groupOf(0) && groupOf(process.ppid) !== groupOf(0);
+  const hasScreen = (): boolean => isTerminal(STDOUT) || isTerminal(STDERR);
+  return isTerminal(STDIN) || (hasScreen() && isTyped()) ? new Job() : undefined;
+}
+
+export class Job {
+  #isInGroup = true;
+  #leaving: NodeJS.Timeout | undefined;
+  readonly #group = groupOf(0);
+  /** Otherwise the parent is a script or a program, which is a part of the job. */
+  readonly #parentIsShell = groupOf(process.ppid) !== this.#group;
+  readonly #hadTerminal = foregroundGroup() === this.#group;
+
+  /** While the wrapper is in the job's group, the command has had such a signal too. */
+  mayBeFromKeyboard(signal: NodeJS.Signals): boolean {
+    return this.#isInGroup && FROM_TERMINAL.includes(signal);
+  }
+
+  /** For once the command has started. Returns a function that stops following it. */
+  follow(system: ProcessSystem, container: Container): () => void {
+    ignoreSignal(constants.signals.SIGTTOU);
+    // No shell controls the session's first group. Leaving it would let Ctrl-Z stop it for good.
+    if (this.#group === ownSession()) return () => undefined;
+    this.#leaveGroup();
+    const onChild = (): void => void this.#stopWith(system, container);
+    if (this.#parentIsShell) process.on("SIGCHLD", onChild);
+    if (this.#parentIsShell) onChild();
+    return () => process.off("SIGCHLD", onChild);
+  }
+
+  /** A shell takes its terminal back from a command that was killed holding it. A script cannot. */
+  giveBackTerminal(): void {
+    if (this.#parentIsShell || !this.#hadTerminal) return;
+    if (!groupExists(foregroundGroup() ?? this.#group)) giveTerminalTo(this.#group);
+  }
+
+  /** The shell watches the wrapper, and continues the job's group. */
+  async #stopWith(system: ProcessSystem, { adapter, adapterPid }: Container): Promise<void> {
+    const command = await system.find(adapterPid).catch(() => undefined);
+    if (!adapter || !command?.stopped || command.parentPid !== process.pid) return;
+    clearTimeout(this.#leaving);
+    this.#isInGroup = true;
+    joinGroup(this.#group);
+    stopBy("SIGTSTP");
+    this.#leaveGroup();
+
+    // A command that is a shell has made a group of its own.
+    const { groupId = this.#group } = command;
+    if (groupId === this.#group) return;
+    if (foregroundGroup() === this.#group) giveTerminalTo(groupId);
+    await sendSignal(system, { ownChild: adapter }, "SIGCONT");
+  }
+
+  #leaveGroup(): void {
+    if (leaveGroup()) this.#leaving = setTimeout(() => (this.#isInGroup = false), SIGNAL_LAG_MS);
+  }
+}
