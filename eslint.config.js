@@ -12,6 +12,7 @@ const MAY_IMPORT = {
   platform: [],
   wrapper: ["platform/"],
   leases: ["platform/", "wrapper/protocol", "wrapper/channel", "wrapper/keep"],
+  mcp: ["leases/internal", "leases/not-bundled", "platform/environment"],
   controller: ["leases/internal", "platform/", "visibility/index", "wrapper/protocol"],
   operator: ["controller/stored", "leases/internal", "platform/"],
   cli: [...ENTRIES, "platform/errors", "platform/node-version"],
@@ -70,11 +71,12 @@ export default defineConfig(
   imports("leases", [KOFFI, ACP]),
   imports("controller", [KOFFI, ACPX]),
   imports("controller", [KOFFI], "controller/acpx/**"),
+  imports("mcp", [KOFFI, ACP]),
   imports("operator", [KOFFI, ACPX]),
   imports("cli", [KOFFI, ACPX]),
   imports("plugin", [KOFFI, ACPX]),
   {
-    files: ["{wrapper,leases,controller,operator,cli,plugin}/**"],
+    files: ["{wrapper,leases,mcp,controller,operator,cli,plugin}/**"],
     rules: {
       "no-restricted-properties": [
         "error",

@@ -1,4 +1,6 @@
 /** The package's main entry: the controller, and the operator's functions. */
+import "./leases/not-bundled.ts";
+
 export {
   createLifecycleController,
   SessionAccessError,

@@ -4,7 +4,7 @@ import { chmodSync, existsSync, globSync, readFileSync, rmSync, writeFileSync } 
 
 const STAMP = "dist/.built-from";
 const SOURCES = [
-  "{build,cli,controller,leases,operator,platform,plugin,visibility,wrapper}/**/*.ts",
+  "{build,cli,controller,leases,mcp,operator,platform,plugin,visibility,wrapper}/**/*.ts",
   "index.ts",
   "{package,package-lock,tsconfig,build/tsconfig.dist}.json",
 ];

@@ -1,12 +1,21 @@
 import { styleText } from "node:util";
 import type { LifecycleEvent } from "../leases/internal.ts";
+import { errorCode, errorMessage } from "../platform/errors.ts";
+import { EXIT } from "./exit.ts";
 
 /** Controls, and the characters that reorder or break a line. */
 const ACTIVE = /[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu;
 const [CLEAR, WRAP_OFF, WRAP_ON] = ["\x1b[H\x1b[J", "\x1b[?7l", "\x1b[?7h"];
 
-// A reader that has seen enough, such as `head`, must not cut a clean-up short.
-process.stdout.on("error", () => undefined);
+// Neither must cut a clean-up short. A reader that has seen enough, such as `head`, is no failure.
+process.stderr.on("error", () => undefined);
+process.stdout
+  .on("error", () => undefined)
+  .once("error", (error) => {
+    if (errorCode(error) === "EPIPE") return;
+    warn(`The output could not be written (${errorMessage(error)}). Send it somewhere else.`);
+    process.once("exit", () => (process.exitCode = EXIT.failed));
+  });
 
 /** Text from another process, made unable to move the cursor or fake a line. */
 export function escapeControls(text: string, allowed = ""): string {

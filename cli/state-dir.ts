@@ -2,6 +2,7 @@ import { accessSync, constants, existsSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import type { LifecycleOptions } from "../controller/index.ts";
+import { expandHome, statePath } from "../leases/internal.ts";
 import { errorCode } from "../platform/errors.ts";
 import { UsageError } from "./exit.ts";
 import { warnOfProblem } from "./print.ts";
@@ -36,8 +37,10 @@ export function findExistingState(options: CommonOptions, caller: Caller): Lifec
 }
 
 /** Takes the controller's state directory, or that of the Gateway around it. */
-export function findStateDir({ stateDir }: CommonOptions): string {
-  if (stateDir === undefined) return resolve(gatewayStateDir(), "acpx");
+export function findStateDir({ stateDir: typed }: CommonOptions): string {
+  if (typed === undefined) return resolve(expandHome(gatewayStateDir()), "acpx");
+  const { data: stateDir, error } = statePath.safeParse(typed);
+  if (error) throw new UsageError(`--state-dir "${typed}": ${error.issues[0]?.message}.`);
   if (existsSync(stateDir) && !statSync(stateDir).isDirectory()) {
     throw new UsageError(`--state-dir expects a folder, but ${stateDir} is a file.`);
   }

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { delay, parseInput, sharedSettings, supervisorOptions, text } from "../leases/internal.ts";
+import { delay, parseInput, path, sharedSettings, supervisorOptions } from "../leases/internal.ts";
 import { LONGEST_TIMER_MS } from "../platform/clock.ts";
 import { acpxOptions } from "./acpx/options.ts";
 
@@ -9,7 +9,7 @@ const MOST_LIVE_SESSIONS = 1_000_000;
 const lifecycleOptions = z.object({
   ...supervisorOptions.shape,
   /** Other state directories in which a session's record may already be. */
-  olderStateDirs: z.array(text).default([]),
+  olderStateDirs: z.array(path).default([]),
   /** How long an agent has to open its session. Default: ACPX's `timeoutMs`, or one minute. */
   startupTimeoutMs: delay.positive().optional(),
   /** An agent that has had nothing to do for this long is released. Off by default. */
@@ -21,7 +21,7 @@ const lifecycleOptions = z.object({
   /** False leaves the agent of a record without a lease running, whatever the proof. */
   legacy: z.boolean().default(true),
   /** Whose `acpx` folder has the official plugin's wrappers. Default: the parent of a `stateDir` named `acpx`. */
-  gatewayStateDir: text.optional(),
+  gatewayStateDir: path.optional(),
 });
 
 export const OPTION_NAMES = Object.keys({ ...lifecycleOptions.shape, ...acpxOptions.shape });

@@ -1,3 +1,5 @@
+import "./not-bundled.ts";
+
 export { wrapperBinaryPath, wrapperScriptPath } from "./start/install.ts";
 export { describeEnding, isFailure } from "./store/ending.ts";
 export { createSupervisor } from "./supervisor.ts";
@@ -10,4 +12,5 @@ export type { Containment } from "./prepare.ts";
 export type { OwnedProcessTree } from "./proof/owned-tree.ts";
 export type { Ending } from "./store/ending.ts";
 export type { AcpxProcessLease, LeaseState } from "./store/lease.ts";
-export type { SpawnOptions, SupervisedTree, Supervisor } from "./supervisor.ts";
+export type { SpawnOptions, SupervisedTree, TreeStopOptions } from "./supervised-tree.ts";
+export type { Supervisor } from "./supervisor.ts";

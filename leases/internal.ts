@@ -11,6 +11,7 @@ export { describeMemory, inspect, sumUsage } from "./inspect.ts";
 export type { ProcessStatus, TreeStatus, TreeUsage } from "./inspect.ts";
 export { callback, delay, parseInput, readDryRun, supervisorOptions, text } from "./options.ts";
 export { sharedSettings, warnOfUnknownOptions } from "./options.ts";
+export { expandHome, path, statePath } from "./paths.ts";
 export { containmentOf, prepareHost, warnOfUnmetLimits } from "./prepare.ts";
 export { leaseIdOf, unknown } from "./proof/evidence.ts";
 export { observeState, type Observer } from "./proof/observer.ts";
@@ -25,6 +26,7 @@ export { createHider, programOf, type Hide } from "./start/secrets.ts";
 export type { WrapperProcess } from "./start/wrapper-process.ts";
 export { describeStatus, intentOf, type Intent } from "./store/ending.ts";
 export {
+  causeOf,
   describeFailure,
   makePrivateFolder,
   namesIn,

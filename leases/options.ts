@@ -2,6 +2,7 @@ import { closest } from "fastest-levenshtein";
 import { z } from "zod";
 import { DEFAULT_GRACE_MS } from "../wrapper/protocol.ts";
 import type { Emit } from "./events.ts";
+import { path, statePath } from "./paths.ts";
 
 const DEFAULT_EOF_GRACE_MS = 1500;
 export const DEFAULT_OOM_SCORE_ADJ = 500;
@@ -17,7 +18,7 @@ export function callback<T>(): z.ZodCustom<T, T> {
 
 export const supervisorOptions = z.object({
   /** Holds the leases. */
-  stateDir: text,
+  stateDir: statePath,
   /** Time between SIGTERM and SIGKILL. Default 1000. */
   graceMs: delay.default(DEFAULT_GRACE_MS),
   /** How long a tree may take to finish by itself after its input ends. Default 1500. */
@@ -35,7 +36,7 @@ export const supervisorOptions = z.object({
   /** From 0 to 1000: how much Linux prefers to kill a tree when memory runs out. Default 500. */
   oomScoreAdj: z.int().min(0).max(1000).optional(),
   /** A wrapper executable to use in place of this package's own. */
-  wrapperPath: text.optional(),
+  wrapperPath: path.optional(),
   /** Told of each decision, and why it was taken. */
   onEvent: callback<Emit>().optional(),
 });

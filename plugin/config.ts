@@ -7,7 +7,7 @@ import type {
   LifecycleOptions,
 } from "../controller/index.ts";
 import { adjustableOptions, readSettings, wordsOf } from "../controller/stored.ts";
-import { parseInput } from "../leases/internal.ts";
+import { parseInput, path, statePath } from "../leases/internal.ts";
 import { splitOnWindows } from "../platform/agent-line.ts";
 import { BRIDGES, createBridges, type Bridge } from "./bridges.ts";
 import { isListed, type EnvRules } from "./credentials.ts";
@@ -36,8 +36,8 @@ const variableNames = z
 const program = { command: text, args: z.array(z.string()).default([]) };
 
 export const configSchema = z.strictObject({
-  cwd: text.optional(),
-  stateDir: text.optional(),
+  cwd: text.pipe(path).optional(),
+  stateDir: text.pipe(statePath).optional(),
   permissionMode: z.enum(["approve-all", "approve-reads", "deny-all"]).default("approve-reads"),
   nonInteractivePermissions: z.enum(["deny", "fail"]).default("fail"),
   timeoutSeconds: z.number().min(0.001).max(2_000_000).default(120),

@@ -77,5 +77,7 @@ const VENDORS: Record<string, Vendor> = {
 export function vendorOf(agent: string | undefined, command: readonly string[]): Partial<Vendor> {
   const line = command.join(" ");
   const byName = Object.entries(VENDORS).find(([name]) => name === agent?.trim().toLowerCase());
-  return Object.values(VENDORS).find((vendor) => vendor.command.test(line)) ?? byName?.[1] ?? {};
+  const byCommand = Object.values(VENDORS).find((vendor) => vendor.command.test(line));
+  // A name alone is not worth the Gateway's credentials.
+  return byCommand ?? { ...byName?.[1], isGatewayClient: false };
 }

@@ -46,4 +46,6 @@ export type WrapperReport =
   /** The tree is about to get its one polite signal. */
   | { type: "stopping" }
   /** The teardown is over. `survivors` outlasted it, and were not spared. Never empty if any did. */
-  | { type: "done"; survivors: number[] };
+  | { type: "done"; survivors: number[] }
+  /** The kernel says that nothing at all is left, kept or not. */
+  | { type: "empty" };

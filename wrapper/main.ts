@@ -54,6 +54,7 @@ async function supervise(): Promise<ExitStatus> {
 
   // An adapter that is beyond reach never yields a status.
   const status = await Promise.race([container.exited, delay(KILL_LIMIT_MS).then(() => FAILED)]);
+  if (container.isEmpty()) report({ type: "empty" });
   report({ type: "done", survivors: tree.survivors });
   return status;
 }

@@ -6,7 +6,7 @@ import {
   type AcpRuntimeOptions,
   type AcpSessionStore,
 } from "acpx/runtime";
-import type { LeaseHost } from "../../leases/internal.ts";
+import { expandHome, type LeaseHost } from "../../leases/internal.ts";
 import { splitOnWindows } from "../../platform/agent-line.ts";
 import type { Command } from "../../platform/types.ts";
 import type { Settings } from "../options.ts";
@@ -66,7 +66,7 @@ export class Acpx {
   private constructor(hosting: Hosting, options: AcpxOptions) {
     this.#hosting = hosting;
     this.options = options;
-    this.cwd = resolve(options.cwd ?? "");
+    this.cwd = resolve(expandHome(options.cwd ?? ""));
     this.agents = agentsOf(options);
     this.store = new RecordStore(hosting.state);
     this.reader = this.#createRuntime(this.store);

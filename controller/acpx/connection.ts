@@ -1,5 +1,11 @@
 import type { AcpSessionRecord, AcpSessionStore, AcpxRuntime } from "acpx/runtime";
-import { settlesWithin, type LeaseHost, type TreeRequest } from "../../leases/internal.ts";
+import {
+  causeOf,
+  describeFailure,
+  settlesWithin,
+  type LeaseHost,
+  type TreeRequest,
+} from "../../leases/internal.ts";
 import type { Settings } from "../options.ts";
 import { firstIdOf, isFull } from "../records/records.ts";
 import type { AgentCommand } from "../records/stored-command.ts";
@@ -110,6 +116,20 @@ export class Connection implements AcpSessionStore {
 
   async save(record: AcpSessionRecord): Promise<void> {
     if (this.#isClosed) return;
+    const agent = this.#context.driver.current?.agent ?? this.#open?.agent;
+    try {
+      await this.#save(record);
+      if (agent) agent.storeFailure = undefined;
+    } catch (error) {
+      if (!(error instanceof Error) || causeOf(error) === undefined) throw error;
+      const failure = `conversation could not be stored (${describeFailure(error)})`;
+      if (agent) agent.storeFailure = `its ${failure}`;
+      error.message = `The ${failure}. Mend that in ${this.#context.state.path}, and try again.`;
+      throw error;
+    }
+  }
+
+  async #save(record: AcpSessionRecord): Promise<void> {
     const { store, plan } = this.#context;
     const before = this.#stored;
     const isReplaced = before?.sessionId !== record.acpSessionId && (before?.hasAnswer ?? true);

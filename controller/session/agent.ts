@@ -30,6 +30,8 @@ export class Agent {
   hasPrompt = false;
   /** It has closed its output, and is being given time to exit. */
   isLingering = false;
+  /** Why its record could not be stored the last time, which ACPX ends an agent for. */
+  storeFailure: string | undefined;
   /** Takes its arguments and variables out of a text. */
   hide: Hide = (text) => text;
   /** Called as soon as this host begins to stop it on purpose. */
@@ -88,7 +90,9 @@ export class Agent {
   }
 
   /** Never rejects. The report on its own tree comes first. */
-  async stop(intent = WORK_IS_OVER, periods?: Partial<GracePeriods>): Promise<TreeReport[]> {
+  async stop(given = WORK_IS_OVER, periods?: Partial<GracePeriods>): Promise<TreeReport[]> {
+    const isVague = given === WORK_IS_OVER || (given.cause === "failed-to-start" && !given.reason);
+    const intent = isVague && this.storeFailure ? intentOf(given.cause, this.storeFailure) : given;
     const [own, terminals] = [this.tree.stop(intent, periods), this.#stopTerminals(intent)];
     await this.concluded;
     return [await own, ...(await terminals)];

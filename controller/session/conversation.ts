@@ -3,6 +3,7 @@ import { resolve } from "node:path";
 import { whichCommand } from "which-command";
 import {
   canonical,
+  expandHome,
   explainErrno,
   isFolder,
   programOf,
@@ -91,7 +92,7 @@ export class Conversation {
     const { state, host, acpx } = this.#stores;
     const owner = resolveOwner(state, host.observer.gatewayInstanceId, this.key, given);
     const record = await this.#load();
-    const folder = given.cwd?.trim() ? resolve(given.cwd.trim()) : undefined;
+    const folder = given.cwd?.trim() ? resolve(expandHome(given.cwd.trim())) : undefined;
     if (!record || isDiscarded(record))
       return { input: { ...given, cwd: folder ?? acpx.cwd }, owner };
 

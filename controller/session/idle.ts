@@ -8,8 +8,8 @@ const WATCH_MS = 1000;
 /** Wakes a session when its agent may have stopped working, or has been idle for too long. */
 export class IdleClock {
   #timer: NodeJS.Timeout | undefined;
-  /** The periods that CPU use alone has earned, and since when it has been idle in all else. */
-  #extra = { periods: 0, since: 0 };
+  /** The periods that CPU use alone has earned, when the last began, and since when all else is idle. */
+  #extra = { periods: 0, earnedAt: 0, since: 0 };
 
   /** Replaces whatever was to come. A time that no timer can hold comes early. */
   wakeIn(delayMs: number, wake: () => void): void {
@@ -20,18 +20,18 @@ export class IdleClock {
 
   /** A tree that is using the CPU when its time is up gets another period. */
   countDown(agent: Agent, since: number, periodMs: number, release: () => void): void {
-    if (since !== this.#extra.since) this.#extra = { periods: 0, since };
-    const { periods } = this.#extra;
-    const leftMs = since + (periods + 1) * periodMs - performance.now();
+    if (since !== this.#extra.since) this.#extra = { periods: 0, earnedAt: since, since };
+    const { periods, earnedAt } = this.#extra;
+    const leftMs = earnedAt + periodMs - performance.now();
     const again = (): void => this.countDown(agent, since, periodMs, release);
     const look = async (): Promise<void> => {
-      const timer = this.#timer;
+      const [timer, lookedAt] = [this.#timer, performance.now()];
       const usesCpu =
         periods < MOST_EXTRA_PERIODS && (await agent.usesCpu(Math.min(WATCH_MS, periodMs)));
       if (timer !== this.#timer) return;
-      this.#extra.periods += Number(usesCpu);
-      if (usesCpu) again();
-      else release();
+      if (!usesCpu) return release();
+      this.#extra = { periods: periods + 1, earnedAt: lookedAt, since };
+      again();
     };
     this.wakeIn(leftMs, leftMs > LONGEST_TIMER_MS ? again : () => void look());
   }

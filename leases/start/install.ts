@@ -1,10 +1,10 @@
 import { execFile } from "node:child_process";
 import { createHash, randomUUID } from "node:crypto";
-import { constants, existsSync, readFileSync, statSync } from "node:fs";
-import { chmod, copyFile, rename } from "node:fs/promises";
+import { accessSync, constants, existsSync, readFileSync, statSync } from "node:fs";
+import { chmod, copyFile, rename, symlink } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { basename, dirname, join } from "node:path";
-import { BINARY_FILE, findBinary } from "../../platform/binary.ts";
+import { BINARY_FILE, findBinary, linkProgram } from "../../platform/binary.ts";
 import { retryWhileBusy } from "../../platform/busy-file.ts";
 import { errorMessage } from "../../platform/errors.ts";
 import { ADDON_FILE, findAddon } from "../../platform/koffi.ts";
@@ -17,6 +17,7 @@ import { OUTDATED } from "./failure.ts";
 const PACKAGE = dirname(createRequire(import.meta.url).resolve("acpx-lifecycle/package.json"));
 const BINARY = findBinary(PACKAGE);
 const REAPER = join(PACKAGE, "dist", "leases", "reaper.cjs");
+const NOEXEC = "the state directory is on a mount that runs no programs (noexec)";
 const TRIAL_TIMEOUT_MS = 30_000;
 /** Every version of the wrapper has these in it, unlike a script of the user's in front of one. */
 const OWN_TEXTS = ["_acpx/wrapper_ready", "--no-handshake"];
@@ -39,7 +40,7 @@ export type InstalledWrapper = Installed & {
   whyNoBinary?: string;
 };
 
-/** Copies the wrapper under the state directory, where no upgrade can pull it from a live tree. */
+/** Puts the wrapper under the state directory, where no upgrade can pull it from a live tree. */
 export async function installWrapper(root: string, custom?: string): Promise<InstalledWrapper> {
   const installAs = async (
     source: string,
@@ -59,7 +60,11 @@ export async function installWrapper(root: string, custom?: string): Promise<Ins
     const isOutdated =
       OWN_TEXTS.every((text) => bytes.includes(text)) && !bytes.includes(CHANNEL_VARIABLE);
     if (isOutdated) throw new Error(`wrapperPath "${custom}" ${OUTDATED}`);
-    return installAs(custom, hashOf(bytes), addonBeside(custom));
+    const installed = await installAs(custom, hashOf(bytes), addonBeside(custom));
+    if (canRun(installed.path)) return installed;
+    throw new Error(
+      `wrapperPath cannot be used, since ${NOEXEC}. Leave it out, or choose another stateDir.`,
+    );
   }
 
   let whyNoBinary = "the package carries no binary for this platform";
@@ -67,7 +72,7 @@ export async function installWrapper(root: string, custom?: string): Promise<Ins
     const binary = await installAs(BINARY.path, BINARY.buildHash, addonBeside(BINARY.path));
     const failure = await tryOut(binary.path).catch(errorMessage);
     if (failure === undefined) return binary;
-    whyNoBinary = `the binary does not run here (${failure})`;
+    whyNoBinary = canRun(binary.path) ? `the binary does not run here (${failure})` : NOEXEC;
   }
   const hash = hashOf(readFileSync(wrapperScriptPath));
   const script = await installAs(wrapperScriptPath, hash, findAddon());
@@ -114,15 +119,30 @@ async function install(
 
 async function copyInto(root: string, from: string, to: string): Promise<void> {
   await makePrivateFolder(dirname(to));
+  if (from === BINARY?.path && (await linkProgram(from, to))) return;
   // Beside the builds and named like one, so that expiry finds it if this process dies now.
   const draft = join(root, `${"0".repeat(16)}.${randomUUID()}`);
   try {
     await copyFile(from, draft, constants.COPYFILE_FICLONE);
     await chmod(draft, 0o700);
+    if (basename(to) === ADDON_FILE && !canRun(draft)) {
+      // No copy could be loaded from there. A live tree has loaded its own, and keeps it.
+      await removeFile(draft);
+      await symlink(from, draft);
+    }
     // Another host may have got there first, and Windows cannot replace a program that is running.
     await retryWhileBusy(async () => hasSize(to, statSync(draft).size) || rename(draft, to));
   } finally {
     await removeFile(draft);
+  }
+}
+
+function canRun(path: string): boolean {
+  try {
+    accessSync(path, constants.X_OK);
+    return true;
+  } catch {
+    return false;
   }
 }
 

@@ -5,6 +5,7 @@ import type { GracePeriods } from "../../wrapper/channel.ts";
 import { Cleanup, isCleared, type TreeReport } from "../cleanup/cleanup.ts";
 import { letThemEnd, look, sweep, TEARDOWN_MARGIN_MS } from "../cleanup/sweep.ts";
 import { HostedTarget } from "../cleanup/targets.ts";
+import { gone } from "../proof/evidence.ts";
 import type { Observer } from "../proof/observer.ts";
 import { describeEnding, isFailure, type Ending, type Intent } from "../store/ending.ts";
 import { isFinished, type AcpxProcessLease } from "../store/lease.ts";
@@ -172,7 +173,10 @@ export class LeasedTree {
     if (wrapper && !done && !this.ending && !this.#stopRequest()) {
       await letThemEnd(observer, [cleanup], () => ladder.eofGraceLeftMs);
     }
-    await sweep(observer, [cleanup], ladder.graceMs);
+    // A listing would cost a short command more than all else that is done for it.
+    const needsNoLook = wrapper?.reports.empty && !cleanup.evidence && !this.request.isService;
+    if (needsNoLook) cleanup.verdict = gone("none of its processes is left");
+    else await sweep(observer, [cleanup], ladder.graceMs);
     const { answer, spared } = cleanup.verdict;
     await wrapper?.drain({ isEmpty: answer === "gone", hasSpared: spared.length > 0 });
 
@@ -182,9 +186,13 @@ export class LeasedTree {
     const result = reconcile(cleanup, wrapper, { wasAsked, isRetry });
     const reason = isCleared(result) ? describeEnding(ending) : result.reason;
     const report = await cleanup.finish({ ...result, ending, reason });
+    // What kept the lease from being stored, such as a full disk, may well have ended the command.
+    if (report.problem && isFailure(ending) && !ending.reason) {
+      this.ending = { ...ending, reason: `at that time ${report.problem}` };
+    }
     if (isFinished(this.lease)) await this.#host.onFinished(this);
     else this.#stopping = undefined;
-    this.#ended.resolve(ending);
+    this.#ended.resolve(this.ending);
     if (isFinished(this.lease)) this.#finished.resolve(undefined);
     return report;
   }

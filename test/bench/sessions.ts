@@ -2,11 +2,12 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
 import { createSupervisor } from "acpx-lifecycle/leases";
+import { execa } from "execa";
 import { plainAcpx } from "../fixtures/plain-acpx.mjs";
 import { fixture } from "../support/paths.ts";
 import { withScene } from "../support/scene.ts";
 import { say, session } from "../support/sessions.ts";
-import { compare, longestStall, medians, reportPairs, sample, timed } from "./measure.ts";
+import { compare, longestStall, medians, report, reportPairs, sample, timed } from "./measure.ts";
 
 const ROUNDS = 21;
 const AT_ONCE = 50;
@@ -93,5 +94,17 @@ export function supervisor() {
     reportPairs("Supervisor", Object.keys(peers), [
       ["`spawn` to the first byte", await compare(101, peers, (run) => run())],
     ]);
+    const whole = {
+      "node -e 0": () => once(spawn(process.execPath, ["-e", "0"]), "close"),
+      child_process: () => once(spawn("true"), "close"),
+      execa: () => execa("true"),
+      supervisor: async () => (await host.spawn("true")).ended,
+    };
+    report(
+      "A short command, from spawn to its end",
+      await compare(101, whole, timed),
+      "ms",
+      "node -e 0",
+    );
   });
 }

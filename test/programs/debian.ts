@@ -18,7 +18,17 @@ const PACKAGES = {
     tmux: "/usr/bin/tmux",
     "util-linux": "/usr/bin/unshare",
   },
-  workloads: { chromium: CHROMIUM, python3: "/usr/bin/python3" },
+  workloads: {
+    adb: "/usr/bin/adb",
+    chromium: CHROMIUM,
+    gpg: "/usr/bin/gpg",
+    "gpg-agent": "/usr/bin/gpg-agent",
+    python3: "/usr/bin/python3",
+    vim: "/usr/bin/vim.basic",
+    watchman: "/usr/bin/watchman",
+    "xdg-utils": "/usr/bin/xdg-open",
+    xvfb: "/usr/bin/Xvfb",
+  },
   windows: { wine: "/usr/bin/wine", wine64: "/usr/lib/wine/wine64", libfaketime: FAKETIME },
   cross: {
     "qemu-user-static": QEMU,

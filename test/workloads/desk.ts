@@ -10,13 +10,16 @@ export async function openDesk(t, way) {
   const [cwd, home] = [join(scene.folder, "work"), join(scene.folder, "home")];
   for (const folder of [cwd, home]) mkdirSync(folder);
   const options = { cwd, env: { ...process.env, HOME: home } };
-  const { front, start } = await way.open(scene);
+  const { front = [], start, transport, stateDir = "" } = await way.open(scene);
 
   const desk = {
     scene,
     cwd,
     front,
     options,
+    transport,
+    /** Empty unless this way has a supervisor. */
+    stateDir,
     start: (command) => start(command, options),
 
     /** Runs a command to its end. */

@@ -4,7 +4,6 @@
  *
  * - `expected` is part of what the plain run must give, so that two failures cannot pass for a match.
  * - `intended` names a difference that we mean, with the `fields` that it changes.
- * - `todo` is the symptom of a known fault. It excuses the comparison, and never the plain run.
  */
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
@@ -12,16 +11,18 @@ import { openDesk } from "./desk.ts";
 import { BROWSER } from "./rows/browser.ts";
 import { GIT } from "./rows/git.ts";
 import { SERVERS } from "./rows/servers.ts";
+import { SHARED } from "./rows/shared.ts";
 import { SHELL } from "./rows/shell.ts";
+import { SIGNALS } from "./rows/signals.ts";
 import { SSH } from "./rows/ssh.ts";
 import { TERMINAL } from "./rows/terminal.ts";
 import { TMUX } from "./rows/tmux.ts";
 import { PLAINLY } from "./ways.ts";
 
-const ROWS = [SHELL, GIT, SERVERS, TERMINAL, TMUX, SSH, BROWSER].flat();
+const ROWS = [SHELL, GIT, SERVERS, TERMINAL, TMUX, SIGNALS, SSH, SHARED, BROWSER].flat();
 
 describe("a real program", { concurrency: 2 }, () => {
-  for (const { name, ways, run, expected, intended, todo } of ROWS) {
+  for (const { name, ways, run, expected, intended } of ROWS) {
     test(name, { timeout: 300_000 }, async (t) => {
       const plain = await run(await openDesk(t, PLAINLY));
       assert.deepEqual(plain, { ...plain, ...expected });
@@ -31,7 +32,7 @@ describe("a real program", { concurrency: 2 }, () => {
 
       for (const way of ways) {
         const title = `is the same ${way.name}${intended ? `, but ${intended.name}` : ""}`;
-        await t.test(title, { todo }, async (t) => {
+        await t.test(title, async (t) => {
           assert.deepEqual(await run(await openDesk(t, way)), { ...plain, ...intended?.fields });
         });
       }

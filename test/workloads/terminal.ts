@@ -6,8 +6,8 @@ import { until } from "../support/wait.ts";
 
 const PROMPT = "shell> ";
 
-/** An interactive shell on a pty, into which the command has been typed. */
-export async function typeInShell({ front, options, scene }, command) {
+/** An interactive shell on a pty, into which the command has been typed, in a line made around it. */
+export async function typeInShell({ front, options, scene }, command, lineOf = (typed) => typed) {
   const env = { ...options.env, TERM: "dumb", SHELL: "/bin/sh" };
   const shell = `PS1='${PROMPT}' exec bash --norc --noediting -i`;
   const pty = spawn("script", ["--quiet", "--command", shell, "/dev/null"], { ...options, env });
@@ -30,10 +30,13 @@ export async function typeInShell({ front, options, scene }, command) {
 
   await readUntil(PROMPT);
   // The echo of this line is all that may differ.
-  await type(`${shellLine([...front, ...command])}\n`, "\n");
+  await type(`${lineOf(shellLine([...front, ...command]))}\n`, "\n");
   return {
     readUntil,
     type,
+    /** Types keys after which the shell has the terminal. */
+    leave: (keys) => type(keys, PROMPT),
+    hangUp: () => (pty.kill("SIGKILL"), exited),
     /** Types the keys that end the program. */
     async finish(keys) {
       const screen = await type(keys, PROMPT);

@@ -4,6 +4,8 @@
  */
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
+import { SupervisedStdioTransport } from "acpx-lifecycle/mcp";
 import { WRAPPER } from "../support/paths.ts";
 
 function inFront(name, front) {
@@ -14,7 +16,8 @@ function inFront(name, front) {
     const { stdin, stdout, stderr } = child;
     return { stdin, stdout, stderr, exited, stop: () => (stdin.end(), exited) };
   };
-  return { name, open: async () => ({ front, start }) };
+  const transport = (parameters) => new StdioClientTransport(parameters);
+  return { name, open: async () => ({ front, start, transport }) };
 }
 
 export const PLAINLY = inFront("plainly", []);
@@ -24,6 +27,10 @@ export const UNDER_WRAPPER = inFront("under the wrapper", [WRAPPER, "--no-handsh
 /** With the flags that the manual gives for an editor's settings. */
 export const UNDER_EDITORS_WRAPPER = inFront("under the wrapper", [
   ...[WRAPPER, "--no-handshake", "--eof-grace-ms", "2000", "--"],
+]);
+
+export const WITHOUT_SHARING = inFront("with --no-keep-shared", [
+  ...[WRAPPER, "--no-handshake", "--no-keep-shared", "--"],
 ]);
 
 export const UNDER_SUPERVISOR = {
@@ -36,6 +43,7 @@ export const UNDER_SUPERVISOR = {
       const { stdin, stdout, stderr } = tree;
       return { stdin, stdout, stderr, exited, stop: () => tree.stop().then(() => exited) };
     };
-    return { start };
+    const transport = (parameters) => new SupervisedStdioTransport({ supervisor, ...parameters });
+    return { start, transport, stateDir: scene.stateDir };
   },
 };

@@ -56,7 +56,10 @@ export function openChannel(t, [command, ...args], { env = {}, request = {} } = 
   });
   t.after(() => child.kill());
   const reports = [];
-  createInterface(child.stdio[3]).on("line", (line) => reports.push(JSON.parse(line)));
+  createInterface(child.stdio[3]).on("line", (line) => {
+    // Only some back ends can say this one.
+    if (!line.includes('"empty"')) reports.push(JSON.parse(line));
+  });
   return {
     child,
     reports,

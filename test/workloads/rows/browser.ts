@@ -1,6 +1,8 @@
+import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { join } from "node:path";
+import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { CHROMIUM } from "../../programs/debian.ts";
 import { fixture } from "../../support/paths.ts";
 import { until } from "../../support/wait.ts";
@@ -35,6 +37,32 @@ async function openSite({ scene, beside }) {
   };
 }
 
+/** A script starts a browser in its own group, and exits. The page asks again and again while it lives. */
+async function leaveBrowser({ scene, start, options, write }, line) {
+  let visits = 0;
+  const server = createServer((_, response) => {
+    visits++;
+    response.setHeader("content-type", "text/html");
+    response.end("<script>setInterval(() => fetch('/'), 100)</script>");
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  scene.defer(() => server.close().closeAllConnections());
+  const screen = spawn("Xvfb", ["-displayfd", "1", "-nolisten", "tcp", "-nolisten", "unix"]);
+  scene.defer(() => screen.kill());
+  options.env.DISPLAY = `:${String(await once(screen.stdout, "data")).trim()}`;
+  // The sandbox of the tests leaves no room for Chromium's.
+  const flags = "--no-sandbox --disable-gpu --no-first-run --disable-background-networking";
+  options.env.BROWSER = write("browser", `#!/bin/sh\nexec ${CHROMIUM} ${flags} "$@"\n`, 0o755);
+
+  const url = `http://127.0.0.1:${server.address().port}/?${scene.treeFolder}`;
+  const program = await start(["sh", "-c", `${line} >/dev/null 2>&1 & read line`, url]);
+  await until("the page is open", () => visits > 3, 120_000);
+  await program.stop();
+  if ((await processesNaming(url)).length === 0) return { lives: false };
+  const before = visits;
+  return { lives: await until("the page is still open", () => visits > before + 3) };
+}
+
 const LOGGED_IN = "cookie: user=tester";
 
 export const BROWSER = [
@@ -61,14 +89,42 @@ export const BROWSER = [
   },
   {
     name: "Playwright's MCP server logs in, and its host exits",
-    ways: [UNDER_EDITORS_WRAPPER],
+    ways: [UNDER_EDITORS_WRAPPER, UNDER_SUPERVISOR],
     async run(desk) {
       const site = await openSite(desk);
-      const host = ["node", fixture("mcp-host.mjs"), JSON.stringify(site.logIn)];
+      const host = ["node", fixture("mcp-host.mjs"), JSON.stringify(site.logIn), desk.stateDir];
       const { exitCode } = await desk.beside([...host, ...desk.front, ...site.mcpServer]);
       return { exitCode, next: await site.nextVisit() };
     },
     expected: { exitCode: 0, next: LOGGED_IN },
-    todo: "the browser gets SIGTERM at once, and the cookie is lost",
   },
+  {
+    name: "Playwright's MCP server logs in, and its client closes",
+    ways: [UNDER_SUPERVISOR],
+    async run(desk) {
+      const site = await openSite(desk);
+      const [command, ...args] = site.mcpServer;
+      const client = new Client({ name: "test", version: "1.0.0" });
+      await client.connect(desk.transport({ command, args, ...desk.options }));
+      const { isError = false } = await client.callTool(site.logIn);
+      await client.close();
+      return { isError, next: await site.nextVisit() };
+    },
+    expected: { isError: false, next: LOGGED_IN },
+  },
+  {
+    name: "xdg-open starts the user's browser",
+    ways: [UNDER_WRAPPER, UNDER_SUPERVISOR],
+    run: (desk) => leaveBrowser(desk, 'xdg-open "$0"'),
+    expected: { lives: true },
+  },
+  ...Object.entries({
+    "a headless browser": "--headless --remote-debugging-port=0",
+    "a browser with a profile of its own": '--user-data-dir="$PWD/profile"',
+  }).map(([name, flags]) => ({
+    name: `${name} is left behind`,
+    ways: [UNDER_WRAPPER],
+    run: (desk) => leaveBrowser(desk, `"$BROWSER" ${flags} "$0"`),
+    intended: { name: "it is stopped", fields: { lives: false } },
+  })),
 ];

@@ -1,6 +1,7 @@
 import { shellLine } from "../../support/shell.ts";
+import { until } from "../../support/wait.ts";
 import { isRunning } from "../../support/witness.ts";
-import { UNDER_SUPERVISOR, UNDER_WRAPPER } from "../ways.ts";
+import { UNDER_EDITORS_WRAPPER, UNDER_SUPERVISOR, UNDER_WRAPPER } from "../ways.ts";
 
 const ways = [UNDER_WRAPPER, UNDER_SUPERVISOR];
 
@@ -31,6 +32,22 @@ export const SHELL = [
     ways,
     run: (desk) => desk.run(["sh", "-c", "echo last words; kill -TERM $$"]),
     expected: { stdout: "last words\n", status: "SIGTERM" },
+  },
+  {
+    name: "a script whose output goes through a process that outlives it",
+    ways,
+    run: (desk) => desk.run(["bash", "-c", "exec > >(sleep 0.1; sort); echo b; echo a"]),
+    expected: { stdout: "a\nb\n", status: 0 },
+  },
+  {
+    name: "a script that starts a half-second save at the end of its input, and exits",
+    ways: [UNDER_EDITORS_WRAPPER, UNDER_SUPERVISOR],
+    async run(desk) {
+      const save = "(sleep 0.5; echo saved >note) >/dev/null 2>&1 &";
+      const status = await (await desk.start(["sh", "-c", `cat; ${save}`])).stop();
+      return { status, note: await until("it has saved", () => desk.files().note, 5000) };
+    },
+    expected: { status: 0, note: "saved\n" },
   },
   {
     name: "a script that leaves a job in the background",

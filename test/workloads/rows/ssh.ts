@@ -80,6 +80,5 @@ export const SSH = [
       return { stdout, status, next, logins: logins() };
     },
     expected: { stdout: "first\n", status: 0, next: "second", logins: 1 },
-    todo: "the shared connection is stopped with the command, so the user logs in again",
   },
 ];

@@ -17,6 +17,7 @@ async function startTmux({ start, beside, cwd, scene }) {
 
   return {
     program,
+    leave: () => beside([...tmux, "kill-server"]),
     /** Resolves once the shell has run the line, and says whether it could. */
     async enter(line, shown) {
       if ((await beside([...tmux, "send-keys", line, "Enter"])).failed) return false;
@@ -38,17 +39,23 @@ export const TMUX = [
     },
     expected: { status: 0, answers: true, files: { note: "42\n" } },
   },
-  {
-    name: "a job that the user detaches from that tmux",
+  ...Object.entries({
+    "with nohup": { line: (job) => `(nohup ${job} >/dev/null 2>&1 &)` },
+    "with no environment": { line: (job) => `(env -i nohup ${job} >/dev/null 2>&1 &)` },
+    "with setsid, before they leave it": {
+      line: (job) => `(setsid ${job} >/dev/null 2>&1 &)`,
+      leaves: true,
+    },
+  }).map(([how, { line, leaves }]) => ({
+    name: `a job that the user detaches from that tmux, ${how}`,
     ways,
     async run(desk) {
-      const { program, enter } = await startTmux(desk);
-      const job = shellLine(desk.scene.shape("polite"));
-      await enter(`(nohup ${job} >/dev/null 2>&1 &); echo detached-$?`, "detached-0");
+      const { program, enter, leave } = await startTmux(desk);
+      await enter(`${line(shellLine(desk.scene.shape("polite")))}; echo detached-$?`, "detached-0");
       const pid = await desk.scene.grown();
+      if (leaves) await leave();
       return { status: await program.stop(), jobLives: await isRunning(pid) };
     },
     expected: { status: 0, jobLives: true },
-    todo: "the job has lost its parent, so it is not spared with tmux",
-  },
+  })),
 ];

@@ -1,0 +1,3 @@
+import "../leases/not-bundled.ts";
+
+export { SupervisedStdioTransport, type SupervisedStdioParameters } from "./transport.ts";
