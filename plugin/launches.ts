@@ -36,7 +36,10 @@ export class Launches {
 
   async prepare(launch: Launch): Promise<Launch> {
     const { stateDir, rules } = this.#gateway;
-    const { home, extraModel, isGatewayClient } = vendorOf(launch.agent, launch.command);
+    const { home, extraModel, isGatewayClient, refusesMcpServers } = vendorOf(
+      launch.agent,
+      launch.command,
+    );
     const env = { ...launch.env };
     for (const [name, value] of Object.entries(this.#withheld)) {
       const isNeeded = isGatewayClient && !isListed(name, rules.withholdEnv);
@@ -58,7 +61,7 @@ export class Launches {
       oldWrapper && !isWhole(oldWrapper)
         ? this.#gateway.commandOf(launch.agent ?? basename(oldWrapper).replace(/-.*/, ""))
         : launch.command;
-    const servers = isGatewayClient ? [] : launch.mcpServers;
+    const servers = refusesMcpServers ? [] : launch.mcpServers;
     const mcpServers = await Promise.all(servers.map((server) => this.#supply(server)));
     return { ...launch, command, env, mcpServers };
   }

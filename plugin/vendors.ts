@@ -24,8 +24,9 @@ export type Vendor = {
   /** It takes a model that it does not list only if this variable names it at its start. */
   extraModel?: { variable: string; names: RegExp };
   home?: Home;
-  /** It is the Gateway's own client, so it needs the Gateway's credentials, and refuses MCP servers. */
+  /** It is the Gateway's own client, so it needs the Gateway's credentials. */
   isGatewayClient?: boolean;
+  refusesMcpServers?: boolean;
 };
 
 const VENDORS: Record<string, Vendor> = {
@@ -70,6 +71,7 @@ const VENDORS: Record<string, Vendor> = {
   openclaw: {
     command: /(^|[\s/\\])openclaw([@.]\S+)?( --dev| --profile[ =]\S+)* acp( |$)/,
     isGatewayClient: true,
+    refusesMcpServers: true,
   },
 };
 

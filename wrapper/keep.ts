@@ -49,8 +49,12 @@ export function findKept(
     MEANT_TO_LIVE,
   );
   if (rule.keepShared === false) return kept;
+  const isDetached = (member: LiveProcess): boolean => {
+    const session = sessionOf(member) ?? 0;
+    return session !== rule.adapterSession && (table.at(session)?.pid ?? member.pid) === member.pid;
+  };
   for (const shared of SHARED_PROGRAMS) {
-    const found = candidates.filter((member) => isShared(member, shared));
+    const found = candidates.filter((member) => isShared(member, shared, isDetached));
     if (found.length === 0) continue;
     const helpers = candidates.filter((member) => shared.helper?.test(commandOf(member)));
     keep([...found, ...helpers], `it belongs to ${shared.what}`);
@@ -73,12 +77,16 @@ function isMeantToLive(member: LiveProcess, rule: KeepRule): boolean {
   );
 }
 
-function isShared(member: LiveProcess, shared: SharedProgram): boolean {
+function isShared(
+  member: LiveProcess,
+  shared: SharedProgram,
+  isDetached: (member: LiveProcess) => boolean,
+): boolean {
   if (!programsOf(member).some((program) => shared.program.test(program))) return false;
   const command = commandOf(member);
   return (
     command !== "" &&
-    (!shared.detached || sessionOf(member) === member.pid) &&
+    (!shared.detached || isDetached(member)) &&
     (shared.with?.test(command) ?? true) &&
     !shared.without?.test(command) &&
     !(shared.withoutVariable && variableOf(member, shared.withoutVariable))

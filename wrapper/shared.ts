@@ -8,7 +8,7 @@ export type SharedProgram = {
   what: string;
   /** Matches its executable's name, in lower case. */
   program: RegExp;
-  /** It counts only once it leads a session, as it does when it has detached itself. */
+  /** It counts only once it has detached itself: it leads its session, or the leader has gone. */
   detached?: true;
   /** What its arguments, joined by spaces, must and must not match. */
   with?: RegExp;
@@ -51,7 +51,7 @@ export const SHARED_PROGRAMS: readonly SharedProgram[] = [
   { what: "gpg-agent", program: /^(gpg-agent|dirmngr|keyboxd)$/, detached: true },
   { what: "git's credential cache", program: /^git/, with: /^\S+[ -]credential-cache--daemon / },
   { what: "the adb server", program: /^adb$/, with: / fork-server server/ },
-  { what: "watchman", program: /^watchman$/, with: / --foreground .*--sockname|--logfile/ },
+  { what: "watchman", program: /^watchman$/, detached: true },
   {
     what: "git's upkeep, which ends by itself",
     program: /^git$/,

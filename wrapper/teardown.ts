@@ -11,6 +11,8 @@ import type { Tree } from "./tree.ts";
 const OUTPUT_GRACE_MS = 750;
 /** The OS does not tell when a member becomes one that is kept, or closes its output. */
 const POLL_MS = 25;
+/** Nor when the host has shortened the grace period. */
+const ORDER_POLL_MS = 100;
 const KILL_INTERVAL_MS = 10;
 
 type Periods = Pick<WrapperSettings, "eofGraceMs" | "graceMs">;
@@ -47,9 +49,10 @@ async function askToEnd(tree: Tree, signal: NodeJS.Signals, periods: Periods): P
     report({ type: "stopping" });
     await tree.signal(signal);
   }
-  const graceEnd = now() + (readOrders().graceMs ?? periods.graceMs);
-  while (!tree.isEmpty && now() < graceEnd) {
-    await tree.container.changed(graceEnd - now());
+  const start = now();
+  const timeLeft = (): number => start + (readOrders().graceMs ?? periods.graceMs) - now();
+  while (!tree.isEmpty && timeLeft() > 0) {
+    await tree.container.changed(request ? Math.min(timeLeft(), ORDER_POLL_MS) : timeLeft());
     await tree.look();
   }
 }

@@ -25,12 +25,12 @@ export class IdleClock {
     const leftMs = earnedAt + periodMs - performance.now();
     const again = (): void => this.countDown(agent, since, periodMs, release);
     const look = async (): Promise<void> => {
-      const [timer, lookedAt] = [this.#timer, performance.now()];
+      const timer = this.#timer;
       const usesCpu =
         periods < MOST_EXTRA_PERIODS && (await agent.usesCpu(Math.min(WATCH_MS, periodMs)));
       if (timer !== this.#timer) return;
       if (!usesCpu) return release();
-      this.#extra = { periods: periods + 1, earnedAt: lookedAt, since };
+      this.#extra = { periods: periods + 1, earnedAt: performance.now(), since };
       again();
     };
     this.wakeIn(leftMs, leftMs > LONGEST_TIMER_MS ? again : () => void look());

@@ -2,8 +2,10 @@ import assert from "node:assert/strict";
 import { chownSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
+import { execa } from "execa";
 import { killBoth } from "../support/host.ts";
 import { openSession } from "../support/open-session.ts";
+import { CLI } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
 import { runPrompt, say, session } from "../support/sessions.ts";
 import { LINUX } from "../support/systems.ts";
@@ -184,4 +186,23 @@ describe("acpx-lifecycle stop", LINUX, () => {
     assert.deepEqual(snapshot(scene.stateDir), before);
     assert.equal(await say(controller.runtime, handle, "a"), "a;");
   });
+});
+
+test("a stop is carried out though nobody reads what it says", LINUX, async (t) => {
+  const scene = createScene(t);
+  const tree = await (await scene.supervisor()).spawn("sleep", ["100"], { key: "sleeper" });
+  // It warns of this before it stops anything.
+  writeFileSync(join(scene.stateDir, "leases", "damaged.json"), "{");
+  const command = [process.execPath, CLI, "stop", "sleeper", "--state-dir", scene.stateDir];
+  await execa("sh", ["-c", '"$@" 2>&1 | true', "sh", ...command]);
+  assert.equal(await isRunning(tree.pid), false);
+});
+
+test("output that cannot be written is a failure", LINUX, async (t) => {
+  const command = [process.execPath, CLI, "ps", "--json", "--state-dir", createScene(t).folder];
+  const { exitCode, stderr } = await execa("sh", ["-c", '"$@" >/dev/full', "sh", ...command], {
+    reject: false,
+  });
+  assert.equal(exitCode, 1);
+  assert.match(stderr, /output could not be written .*ENOSPC/);
 });

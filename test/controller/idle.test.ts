@@ -98,6 +98,17 @@ describe("a tree that uses the CPU", UNIX, () => {
       assert.ok(endedAt - idleSince >= 4900, `released after ${endedAt - idleSince} ms`);
     });
   }
+
+  test("has its four periods from when the limit is set, however long it has been silent", async (t) => {
+    const { controller, tell } = await open(t);
+    await tell(runPrompt(SPINNER));
+    const { idleSince } = await controller.findSession(KEY);
+    await until("it has been silent for five periods", () => Date.now() - idleSince > 5000);
+    const setAt = Date.now();
+    await controller.configure({ idleTimeoutMs: 1000 });
+    await released(controller);
+    assert.ok((await controller.listLeases())[0].endedAt - setAt >= 3900);
+  });
 });
 
 test("a lease and the history name what a close stopped, in a terminal too", UNIX, async (t) => {

@@ -1,11 +1,12 @@
 /** Run by `namespace.test.ts`, where choosing the next pid and mounting harm nobody. */
 import assert from "node:assert/strict";
-import { existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { inspectState, stopState } from "acpx-lifecycle";
 import { execa } from "execa";
 import { closeInHardship } from "./hardship.ts";
-import { killBoth } from "../support/host.ts";
+import { killBoth, killHostAndWrapper, superviseElsewhere } from "../support/host.ts";
 import { createScene } from "../support/scene.ts";
 import { runPrompt, say, session, statesOf } from "../support/sessions.ts";
 import { until } from "../support/wait.ts";
@@ -137,6 +138,64 @@ for (const { name, spoil, cause } of [
     await closeInHardship(scene, () => spoil(scene.stateDir), cause);
   });
 }
+
+test("an agent that a full disk ends has that as its reason", async (t) => {
+  const scene = createScene(t);
+  const sessions = join(scene.stateDir, "sessions");
+  mkdirSync(sessions, { recursive: true });
+  await execa`mount -t tmpfs -o size=16k none ${sessions}`;
+  scene.defer(() => execa`umount --lazy ${sessions}`);
+  const controller = await scene.controller();
+  assert.throws(() => writeFileSync(join(sessions, "filler"), Buffer.alloc(65_536)), /ENOSPC/);
+
+  await assert.rejects(controller.ensureSession(session()), /not be stored \(the disk is full/);
+  assert.match((await controller.listLeases())[0].ending.reason, /the disk is full/);
+});
+
+test("a state directory on a noexec mount gives the full guarantees", async (t) => {
+  const scene = createScene(t);
+  mkdirSync(scene.stateDir);
+  await execa`mount -t tmpfs -o size=200m,noexec none ${scene.stateDir}`;
+  scene.defer(() => execa`umount --lazy ${scene.stateDir}`);
+  assert.match((await scene.supervisor()).containment.whyNoBinary, /noexec/);
+
+  for (const end of [
+    ({ host }) => host.kill(),
+    ({ host, lease }) => killHostAndWrapper(host, lease),
+  ]) {
+    const command = [
+      "sh",
+      "-c",
+      '"$@"; sleep 100',
+      "sh",
+      ...scene.shape("daemon-without-environment"),
+    ];
+    rmSync(join(scene.treeFolder, "ready"), { force: true });
+    const started = await superviseElsewhere(scene, { command, eofGraceMs: 0 });
+    await scene.grown();
+    await end(started);
+    await scene.cleared();
+  }
+});
+
+test("a host that cannot see the boot id is seen from outside, and can be stopped", async (t) => {
+  const scene = createScene(t);
+  const prefix = [
+    "unshare",
+    "-m",
+    "sh",
+    "-c",
+    'mount -t proc -o subset=pid proc /proc && exec "$@"',
+    "sh",
+  ];
+  const host = await scene.host({}, { prefix });
+  await host.call("ensureSession", session("hidden"));
+  const { stateDir } = scene;
+
+  assert.equal((await inspectState({ stateDir })).trees[0].status, "live");
+  await stopState({ stateDir, targets: ["hidden"] });
+  assert.deepEqual(await scene.survivors(), []);
+});
 
 /** A host with no more power than an ordinary user's, whose agent has started an ssh-agent. */
 async function hideSshAgent(scene) {

@@ -33,6 +33,9 @@ describe("in a pid namespace of its own", LINUX, () => {
     "a full disk at launch gives a clear error, and no process",
     "a close on a full disk ends the tree, and names the cause",
     "a close on a read-only disk ends the tree, and names the cause",
+    "an agent that a full disk ends has that as its reason",
+    "a state directory on a noexec mount gives the full guarantees",
+    "a host that cannot see the boot id is seen from outside, and can be stopped",
     "a close stops an ssh-agent that hidepid hides",
     "a close is incomplete while the wrapper has a child that nobody can find",
   ]) {

@@ -1,12 +1,12 @@
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
+import { ChildProcess } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync, rmSync } from "node:fs";
-import { createInterface } from "node:readline";
+import { constants } from "node:os";
 import { describe, test } from "node:test";
 import { Worker } from "node:worker_threads";
 import { inspectState } from "acpx-lifecycle";
-import { killBoth, killHostAndWrapper, watchdogsOf } from "../support/host.ts";
+import { killBoth, killHostAndWrapper, superviseElsewhere, watchdogsOf } from "../support/host.ts";
 import { fixture } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
 import { runPrompt, say, session, statesOf } from "../support/sessions.ts";
@@ -14,19 +14,7 @@ import { LINUX, UNIX } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
 import { isRunning } from "../support/witness.ts";
 
-/** A supervisor in another process, with one tree. */
-async function supervise(scene, command, options = {}) {
-  const settings = { stateDir: scene.stateDir, graceMs: 200, command, ...options };
-  const child = spawn(process.execPath, [fixture("supervising-host.mjs")], {
-    stdio: ["pipe", "pipe", "inherit"],
-    env: { ...process.env, HOST_OPTIONS: JSON.stringify(settings) },
-  });
-  const exited = once(child, "exit");
-  const host = { pid: child.pid, kill: () => (child.kill("SIGKILL"), exited) };
-  scene.defer(host.kill);
-  const [line] = await once(createInterface(child.stdout), "line");
-  return { host, lease: JSON.parse(line) };
-}
+const supervise = (scene, command, options) => superviseElsewhere(scene, { command, ...options });
 
 async function finished(scene, { leaseId }) {
   const observer = await scene.supervisor();
@@ -199,4 +187,26 @@ describe("after the state directory is deleted under a live host", UNIX, () => {
       assert.deepEqual(statesOf(await successor.listLeases()), ["closed", "closed"]);
     });
   }
+});
+
+test("a watchdog that cannot start is a problem, once, and is tried again", LINUX, async (t) => {
+  const scene = createScene(t);
+  const supervisor = await scene.supervisor();
+  // The kernel holds root to no limit on processes, so its refusal is scripted.
+  const { spawn } = ChildProcess.prototype;
+  const refused = [];
+  t.mock.method(ChildProcess.prototype, "spawn", function (options) {
+    const isRefused = options.args.includes("acpx-watchdog") && refused.length < 2;
+    if (isRefused) this._handle.spawn = () => (refused.push(this), -constants.errno.EAGAIN);
+    return spawn.call(this, options);
+  });
+  await supervisor.spawn("cat");
+
+  await until(
+    "a watchdog runs",
+    async () => refused.length === 2 && (await watchdogsOf(process.pid)).length,
+  );
+  const problems = scene.events.filter(({ type }) => type === "problem");
+  assert.equal(problems.length, 1);
+  assert.match(problems[0].reason, /watchdog could not start \(the limit on processes is reached/);
 });

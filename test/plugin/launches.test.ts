@@ -38,11 +38,17 @@ function setUp(t, files = {}) {
 test("the Gateway's credentials are withheld under any name, and nothing else is", () => {
   const withheld = {
     ...{ OPENCLAW_GATEWAY_PASSWORD: "a", TELEGRAM_BOT_TOKEN: "a", SLACK_SIGNING_SECRET: "a" },
+    SLACK_SECRET_STAGING: "a",
     ...{ BY_VALUE: "a-resolved-value", BY_REFERENCE: "a", BY_TEMPLATE: "a", DATABASE_URL: "a" },
   };
   const passed = {
     ...{ OPENAI_API_KEY: "a-provider-key", ANTHROPIC_AUTH_TOKEN: "a", GITHUB_TOKEN: "a" },
-    ...{ OPENCLAW_STATE_DIR: "a", SLACK_CHANNEL: "a", DISCORD_BOT_TOKEN: "a" },
+    ...{
+      OPENCLAW_STATE_DIR: "a",
+      OPENCLAW_SECRETS_DIR: "a",
+      SLACK_CHANNEL: "a",
+      DISCORD_BOT_TOKEN: "a",
+    },
   };
   const config = {
     gateway: { auth: { mode: "token", token: "a-resolved-value" } },
@@ -86,6 +92,8 @@ test("OpenClaw's own agent keeps the credentials, and is offered no MCP server",
     assert.deepEqual(await outcome(line), [0, "the-gateway-token"]);
   }
   assert.deepEqual(await outcome("/opt/openclaw/opencode acp"), [1, undefined]);
+  const namesake = await prepare(["other-agent"], { agent: "openclaw" });
+  assert.equal(namesake.env.OPENCLAW_GATEWAY_TOKEN, undefined);
 });
 
 const [OWN, GATEWAYS] = [".codex", "acpx/codex-home"];

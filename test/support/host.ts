@@ -43,6 +43,20 @@ export async function startHost(options, { env = {}, detached = false, prefix = 
   };
 }
 
+/** A supervisor in another process, with one tree. */
+export async function superviseElsewhere(scene, options, env = {}) {
+  const settings = { stateDir: scene.stateDir, graceMs: 200, ...options };
+  const child = spawn(process.execPath, [fixture("supervising-host.mjs")], {
+    stdio: ["pipe", "pipe", "inherit"],
+    env: { ...process.env, ...env, HOST_OPTIONS: JSON.stringify(settings) },
+  });
+  const exited = once(child, "exit");
+  const kill = () => (child.kill("SIGKILL"), exited);
+  scene.defer(kill);
+  const lease = JSON.parse(await once(child.stdout, "data"));
+  return { lease, host: { pid: child.pid, kill, stop: () => child.stdin.write("stop") } };
+}
+
 /** Kills a host and its wrapper so that neither can act on the other's death. The watchdog can. */
 export async function killHostAndWrapper(host, { rootPid }) {
   for (const pid of [host.pid, rootPid]) process.kill(pid, "SIGSTOP");

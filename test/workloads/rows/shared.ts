@@ -13,6 +13,7 @@ function leaving(script, word) {
     const find = async () => (await processesNaming(cwd)).filter(({ cmd }) => word.test(cmd));
     const program = await start(["sh", "-ec", `${script}; echo started; read line`]);
     program.stderr.resume();
+    scene.defer(() => program.stdin.destroy());
     let output = "";
     program.stdout.on("data", (text) => (output += text));
     await until("the script has run", () => output.includes("started"));
@@ -40,7 +41,7 @@ const SPARED = {
   "the adb server": leaving('adb -L "localfilesystem:$PWD/adb" start-server', /fork-server/),
   watchman: leaving(
     'watchman --sockname="$PWD/socket" --logfile="$PWD/log" --pidfile="$PWD/pid" --no-save-state version',
-    /--foreground/,
+    /^\S*watchman /,
   ),
 };
 

@@ -82,7 +82,7 @@ export const TERMINAL = [
     ways,
     async run(desk) {
       const terminal = await typeInShell(desk, ["vim.basic", "-u", "NONE", "-i", "NONE", "note"]);
-      await terminal.readUntil("[New]");
+      await terminal.readUntil("[New");
       await terminal.type("ikept\x1b:echo 6*7\r", "42");
       await terminal.type("\x03", "exit Vim");
       await terminal.type(":sleep 2 | echo 7*7\r", "49");

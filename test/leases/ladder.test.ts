@@ -1,0 +1,188 @@
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, test } from "node:test";
+import { readHistory, reapState, stopState } from "acpx-lifecycle";
+import { execa } from "execa";
+import { killBoth, killHostAndWrapper, superviseElsewhere } from "../support/host.ts";
+import { inPackage } from "../support/paths.ts";
+import { createScene } from "../support/scene.ts";
+import { FULL_MATRIX, LINUX, PORTABLE, UNIX } from "../support/systems.ts";
+import { until } from "../support/wait.ts";
+
+const FOREVER = 600_000;
+
+/** Each way for a tree to end, by who then sends its signals. */
+const ENDINGS = {
+  "the wrapper, when the host dies": ({ host }) => host.kill(),
+  "the host, when the wrapper dies": ({ lease }) => process.kill(lease.rootPid, "SIGKILL"),
+  "the watchdog": ({ host, lease }) => killHostAndWrapper(host, lease),
+  async "a reap"({ host, lease, scene }) {
+    await killBoth(host, lease);
+    await reapState({ stateDir: scene.stateDir });
+  },
+};
+
+async function endBy(scene, end, script, options, env) {
+  const command = ["bash", "-c", script, scene.treeFolder];
+  const { host, lease } = await superviseElsewhere(scene, { command, ...options }, env);
+  await scene.grown();
+  await end({ host, lease, scene });
+  const history = () => readHistory({ stateDir: scene.stateDir });
+  await until("the lease is finished", async () => (await history()).total);
+  return { lease: (await history()).leases[0], host };
+}
+
+describe("a save that begins at the end of input", { ...UNIX, concurrency: 2 }, () => {
+  const SAVE = `echo $$ >"$0/ready"; cat; (sleep 0.5; echo saved >"$0/note") & exit`;
+  for (const [sender, end] of Object.entries(ENDINGS)) {
+    test(`finishes, and nothing waits for longer, under ${sender}`, async (t) => {
+      const scene = createScene(t);
+      await endBy(scene, end, SAVE, { eofGraceMs: FOREVER });
+      assert.ok(existsSync(join(scene.treeFolder, "note")));
+    });
+  }
+
+  test("is not cut short by what it logs to a host that has died", async (t) => {
+    const scene = createScene(t);
+    const script = `echo $$ >"$0/ready"; cat; seq 300000 >&2 && seq 300000 && echo >"$0/note"`;
+    await endBy(scene, ({ host }) => host.kill(), script, { eofGraceMs: FOREVER });
+    assert.ok(existsSync(join(scene.treeFolder, "note")));
+  });
+
+  test("is not waited for by an operator's stop", async (t) => {
+    const scene = createScene(t);
+    const supervisor = await scene.supervisor({ eofGraceMs: FOREVER });
+    const tree = await supervisor.spawn("sh", ["-c", "sleep 100 & exit 3"]);
+    await tree.exited;
+    await stopState({ stateDir: scene.stateDir, leaseIds: [tree.leaseId] });
+    assert.equal((await tree.ended).exitCode, 3);
+  });
+
+  test("is listed if it takes too long, though it began after the close", async (t) => {
+    const supervisor = await createScene(t).supervisor({ eofGraceMs: 1000 });
+    const tree = await supervisor.spawn("sh", ["-c", "cat; sleep 100 &"]);
+    const { trees } = await tree.stop();
+    assert.ok(trees[0].stopped.some(({ name }) => name === "sleep"));
+  });
+});
+
+describe("a shell never runs its next command", { ...UNIX, concurrency: 2 }, () => {
+  // Shells, each in a group of its own. Every other one has job control, and some outlast SIGTERM.
+  const shells = (count) => `set -m; for n in $(seq ${count}); do
+      bash -c '[ $(($1 % 2)) = 0 ] || set -m; [ $(($1 % 5)) != 0 ] || trap "" TERM
+        sh -c "echo >>$0/started; exec sleep 100"; : >"$0/next/$1"' "$0" $n &
+    done; until [ "$(wc -l <"$0/started")" -eq ${count} ]; do sleep 0.05; done; echo $$ >"$0/ready"; cat`;
+  const cases = [
+    ...Object.entries(ENDINGS),
+    ["the wrapper, on the portable back end", ({ host }) => host.kill(), PORTABLE],
+  ];
+  for (const [sender, end, env] of cases) {
+    test(`under ${sender}`, async (t) => {
+      for (let round = 0; round < (FULL_MATRIX && !env ? 10 : 1); round++) {
+        const scene = createScene(t);
+        mkdirSync(join(scene.treeFolder, "next"));
+        writeFileSync(join(scene.treeFolder, "started"), "");
+        await endBy(scene, end, shells(env ? 10 : 50), { eofGraceMs: 0, graceMs: 100 }, env);
+        assert.deepEqual(readdirSync(join(scene.treeFolder, "next")), []);
+        assert.deepEqual(await scene.survivors(), []);
+      }
+    });
+  }
+
+  test("and a sender that is killed meanwhile leaves nothing stopped", LINUX, async (t) => {
+    const scene = createScene(t);
+    const pids = [await scene.bystander(), await scene.bystander()].map(({ pid }) => pid);
+    const script = `import { loadPlatform } from "./platform/index.ts";
+      import { signalTree } from "./platform/signal-tree.ts";
+      const system = await loadPlatform(), seenIn = await system.list(), { deliver } = system;
+      system.deliver = (target, signal) =>
+        signal === "SIGTERM" ? (console.log("stopped"), new Promise(() => setTimeout(() => {}, 60000))) : deliver(target, signal);
+      await signalTree(system, [${pids}].map((pid) => ({ process: seenIn.at(pid), seenIn })), "SIGTERM");`;
+    const options = { cwd: inPackage(""), reject: false };
+    const sender = execa(process.execPath, ["--input-type=module", "-e", script], options);
+    const states = () =>
+      pids.map((pid) => /\) (\w)/.exec(readFileSync(`/proc/${pid}/stat`, "utf8"))[1]).join("");
+    await once(sender.stdout, "data");
+    await until("both are stopped", () => states() === "TT");
+    sender.kill("SIGKILL");
+    await until("both run again", () => states() === "SS");
+  });
+});
+
+describe("what is spared is unharmed", { ...LINUX, concurrency: 2 }, () => {
+  const LOGGER = `ACPX_LIFECYCLE_KEEP=1 setsid sh -c 'echo $$ >"$0/ready"
+    while [ -d "$0" ] && seq 20000 && seq 20000 >&2; do echo >>"$0/rounds"; done' "$0" & cat`;
+  const STOP = { "a close": ({ host }) => host.stop() };
+  // With both the host and the wrapper dead, nobody is left to hold the pipe.
+  const withReader = Object.entries({ ...STOP, ...ENDINGS }).slice(0, 3);
+
+  for (const [sender, end] of withReader) {
+    test(`a daemon goes on logging to what it inherited, after ${sender}`, async (t) => {
+      const scene = createScene(t);
+      const { host } = await endBy(scene, end, LOGGER);
+      await host.kill();
+      writeFileSync(join(scene.treeFolder, "rounds"), "");
+      const rounds = () => readFileSync(join(scene.treeFolder, "rounds"), "utf8").length;
+      await until("it has logged far more than a pipe holds", () => rounds() > 10);
+    });
+  }
+
+  const scoreOf = (pid) => Number(readFileSync(`/proc/${pid}/oom_score_adj`, "utf8"));
+  const QUIET = `ACPX_LIFECYCLE_KEEP=1 setsid sh -c 'echo $$ >"$0/ready"; sleep 100; :' "$0" >/dev/null 2>&1 & cat`;
+  for (const [sender, end] of Object.entries({ ...STOP, ...ENDINGS })) {
+    test(`a daemon gets the host's OOM score back, after ${sender}`, async (t) => {
+      const scene = createScene(t);
+      const check = async (parts) => {
+        assert.equal(scoreOf(await scene.grown()), 1000);
+        await end(parts);
+      };
+      await endBy(scene, check, QUIET, { oomScoreAdj: 1000 });
+      assert.equal(scoreOf(await scene.grown()), scoreOf(process.pid));
+    });
+  }
+
+  for (const [given, expected] of [
+    [500, Math.max(0, scoreOf(process.pid))],
+    [600, 600],
+  ]) {
+    test(`a host that starts with the score ${given} has ${expected}`, async (t) => {
+      const prefix = ["sh", "-c", `echo ${given} >/proc/self/oom_score_adj; exec "$@"`, "sh"];
+      const host = await createScene(t).host({}, { prefix });
+      assert.equal(scoreOf(host.pid), expected);
+    });
+  }
+});
+
+describe("an agent that restarts its own host", LINUX, () => {
+  /** Stands in for the command: it kills the host, and starts another once the old tree has ended. */
+  async function restartBy(t, line) {
+    const scene = createScene(t);
+    const restart = `#!/bin/sh
+      read host wrapper <"$TREE/pids"; kill -KILL $host
+      while [ -e /proc/$wrapper/exe ]; do sleep 0.05; done; : >"$TREE/restarted"`;
+    writeFileSync(join(scene.folder, "openclaw"), restart, { mode: 0o755 });
+    const script = `export TREE=$0 PATH="${scene.folder}:$PATH"; cd "$0"; echo $$ >ready
+      until [ -s pids ]; do sleep 0.05; done; ${line}
+      cat`;
+    const begin = ({ host, lease }) =>
+      writeFileSync(join(scene.treeFolder, "pids"), `${host.pid} ${lease.rootPid}\n`);
+    const { lease } = await endBy(scene, begin, script, { eofGraceMs: 0 });
+    return { lease, hasRestarted: () => existsSync(join(scene.treeFolder, "restarted")) };
+  }
+
+  test("from a plain background job is stopped, and the history names the job", async (t) => {
+    const { lease, hasRestarted } = await restartBy(t, "nohup openclaw gateway restart &");
+    assert.equal(lease.ending.cause, "host-died");
+    assert.ok(lease.stopped.some(({ name }) => name === "openclaw"));
+    assert.equal(hasRestarted(), false);
+  });
+
+  test("by the manual's recipe succeeds", async (t) => {
+    const [line] = /^.*setsid.*gateway restart.*$/m.exec(
+      readFileSync(inPackage("docs/operating.md"), "utf8"),
+    );
+    await until("it has restarted", (await restartBy(t, line)).hasRestarted);
+  });
+});
