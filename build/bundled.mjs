@@ -16,7 +16,6 @@ import { join } from "node:path";
  * We use no command of these packages.
  */
 const FIELDS = ["bin", "scripts"];
-const WRAPPER = "dist/bin/acpx-wrapper";
 const HIDDEN = "unbundled:";
 
 /** @type {Record<string, { inBundle?: boolean, bin?: Record<string, string>, hasInstallScript?: boolean }>} */
@@ -31,10 +30,8 @@ for (const [folder, { inBundle, bin, hasInstallScript }] of Object.entries(packa
   else throw new Error(`Expected "unlink", "hide" or "restore", but got "${step}".`);
 }
 
-if (step === "unlink" && existsSync(WRAPPER)) unlink(WRAPPER);
-
 /**
- * esbuild's install script makes a hard link, as does a host to its wrapper, which npm drops from a tarball and OpenClaw refuses.
+ * esbuild's install script makes a hard link, which npm drops from a tarball and OpenClaw refuses.
  * @param {string} file
  * @returns {void}
  */

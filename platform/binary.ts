@@ -32,21 +32,6 @@ export function findBinary(packageRoot: string): { path: string; buildHash: stri
   return undefined;
 }
 
-/**
- * Gives a program a second name, which takes no space. Only on Linux, which lets nobody write to a
- * program that is running. False where the file system or the file's owner does not allow it.
- */
-export async function linkProgram(from: string, to: string): Promise<boolean> {
-  const { link } = process.getBuiltinModule("node:fs/promises");
-  return (
-    process.platform === "linux" &&
-    link(from, to).then(
-      () => true,
-      () => false,
-    )
-  );
-}
-
 /** Its folder, if it is installed. One that came with another release of ours does not count. */
 function binaryPackageOf(packageRoot: string): string[] {
   const ours = join(packageRoot, "package.json");

@@ -29,9 +29,9 @@ export class IdleClock {
       const usesCpu =
         periods < MOST_EXTRA_PERIODS && (await agent.usesCpu(Math.min(WATCH_MS, periodMs)));
       if (timer !== this.#timer) return;
-      if (!usesCpu) return release();
-      this.#extra = { periods: periods + 1, earnedAt: performance.now(), since };
-      again();
+      if (usesCpu) this.#extra = { periods: periods + 1, earnedAt: performance.now(), since };
+      if (usesCpu) again();
+      else release();
     };
     this.wakeIn(leftMs, leftMs > LONGEST_TIMER_MS ? again : () => void look());
   }

@@ -1,10 +1,10 @@
 import { execFile } from "node:child_process";
 import { createHash, randomUUID } from "node:crypto";
-import { accessSync, constants, existsSync, readFileSync, statSync } from "node:fs";
+import { accessSync, constants, existsSync, lstatSync, readFileSync, statSync } from "node:fs";
 import { chmod, copyFile, rename, symlink } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { basename, dirname, join } from "node:path";
-import { BINARY_FILE, findBinary, linkProgram } from "../../platform/binary.ts";
+import { BINARY_FILE, findBinary } from "../../platform/binary.ts";
 import { retryWhileBusy } from "../../platform/busy-file.ts";
 import { errorMessage } from "../../platform/errors.ts";
 import { ADDON_FILE, findAddon } from "../../platform/koffi.ts";
@@ -13,6 +13,7 @@ import { CHANNEL_VARIABLE } from "../../wrapper/channel.ts";
 import { WRAPPER_NAME } from "../../wrapper/protocol.ts";
 import { makePrivateFolder, removeFile, unwritable } from "../store/files.ts";
 import { OUTDATED } from "./failure.ts";
+import { linkCopy, offerCopy } from "./shared-copy.ts";
 
 const PACKAGE = dirname(createRequire(import.meta.url).resolve("acpx-lifecycle/package.json"));
 const BINARY = findBinary(PACKAGE);
@@ -61,7 +62,7 @@ export async function installWrapper(root: string, custom?: string): Promise<Ins
       OWN_TEXTS.every((text) => bytes.includes(text)) && !bytes.includes(CHANNEL_VARIABLE);
     if (isOutdated) throw new Error(`wrapperPath "${custom}" ${OUTDATED}`);
     const installed = await installAs(custom, hashOf(bytes), addonBeside(custom));
-    if (canRun(installed.path)) return installed;
+    if (!isOnNoexec(installed.path)) return installed;
     throw new Error(
       `wrapperPath cannot be used, since ${NOEXEC}. Leave it out, or choose another stateDir.`,
     );
@@ -72,7 +73,7 @@ export async function installWrapper(root: string, custom?: string): Promise<Ins
     const binary = await installAs(BINARY.path, BINARY.buildHash, addonBeside(BINARY.path));
     const failure = await tryOut(binary.path).catch(errorMessage);
     if (failure === undefined) return binary;
-    whyNoBinary = canRun(binary.path) ? `the binary does not run here (${failure})` : NOEXEC;
+    whyNoBinary = !isOnNoexec(binary.path) ? `the binary does not run here (${failure})` : NOEXEC;
   }
   const hash = hashOf(readFileSync(wrapperScriptPath));
   const script = await installAs(wrapperScriptPath, hash, findAddon());
@@ -107,7 +108,7 @@ async function install(
 
   async function restore(): Promise<void> {
     for (const { from, to, size } of files) {
-      if (hasSize(to, size)) continue;
+      if (isWhole(to, size)) continue;
       await copyInto(root, from, to).catch((error: unknown) => {
         throw unwritable(root, error);
       });
@@ -119,35 +120,43 @@ async function install(
 
 async function copyInto(root: string, from: string, to: string): Promise<void> {
   await makePrivateFolder(dirname(to));
-  if (from === BINARY?.path && (await linkProgram(from, to))) return;
+  const isShared = from === BINARY?.path;
+  const { size } = statSync(from);
   // Beside the builds and named like one, so that expiry finds it if this process dies now.
   const draft = join(root, `${"0".repeat(16)}.${randomUUID()}`);
   try {
-    await copyFile(from, draft, constants.COPYFILE_FICLONE);
-    await chmod(draft, 0o700);
-    if (basename(to) === ADDON_FILE && !canRun(draft)) {
+    if (!isShared || !(await linkCopy(to, draft, size))) {
+      await copyFile(from, draft, constants.COPYFILE_FICLONE);
+      await chmod(draft, 0o700);
+    }
+    if (basename(to) === ADDON_FILE && isOnNoexec(draft)) {
       // No copy could be loaded from there. A live tree has loaded its own, and keeps it.
       await removeFile(draft);
       await symlink(from, draft);
     }
     // Another host may have got there first, and Windows cannot replace a program that is running.
-    await retryWhileBusy(async () => hasSize(to, statSync(draft).size) || rename(draft, to));
+    await retryWhileBusy(async () => isWhole(to, size) || rename(draft, to));
+    if (isShared) await offerCopy(to);
   } finally {
     await removeFile(draft);
   }
 }
 
-function canRun(path: string): boolean {
+/** Its mode lets it run, and still it may not. */
+function isOnNoexec(path: string): boolean {
   try {
     accessSync(path, constants.X_OK);
-    return true;
-  } catch {
     return false;
+  } catch {
+    return existsSync(path) && (statSync(path).mode & constants.S_IXUSR) !== 0;
   }
 }
 
-function hasSize(path: string, size: number): boolean {
-  return existsSync(path) && statSync(path).size === size;
+/** A shared copy may have been spoilt through another state directory. */
+function isWhole(path: string, size: number): boolean {
+  if (!existsSync(path)) return false;
+  const { nlink, mode } = lstatSync(path);
+  return statSync(path).size === size && (nlink === 1 || (mode & constants.S_IXUSR) !== 0);
 }
 
 function hashOf(bytes: Buffer): string {

@@ -360,7 +360,11 @@ describe("when nobody closes", UNIX, () => {
 
   test("a binary that does not run here gives way to the script", async (t) => {
     const scene = createScene(t);
-    chmodSync((await scene.controller()).containment.wrapperPath, 0o600);
+    const { wrapperPath } = (await scene.controller()).containment;
+    // Other tests may share the file that is there.
+    const bytes = readFileSync(wrapperPath);
+    rmSync(wrapperPath);
+    writeFileSync(wrapperPath, bytes, { mode: 0o600 });
     const controller = await scene.controller();
     assert.match(controller.containment.whyNoBinary, /does not run here \(EACCES\)/);
     assert.match(controller.containment.wrapperPath, /acpx-wrapper\.cjs$/);

@@ -1,6 +1,6 @@
 /** Where a state directory may be, and how it may be named. */
 import assert from "node:assert/strict";
-import { existsSync, mkdirSync, readdirSync, statSync } from "node:fs";
+import { chmodSync, existsSync, mkdirSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { createSupervisor, wrapperBinaryPath } from "acpx-lifecycle/leases";
@@ -8,7 +8,7 @@ import { execa } from "execa";
 import { unwritable } from "../../leases/store/files.ts";
 import { CLI, inPackage } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
-import { LINUX, UNIX } from "../support/systems.ts";
+import { UNIX } from "../support/systems.ts";
 
 describe("a path that begins with ~", UNIX, () => {
   function prepare(t) {
@@ -50,21 +50,33 @@ describe("a path that begins with ~", UNIX, () => {
   });
 });
 
-test("a state directory shares the package's binary, where it may link to it", LINUX, async (t) => {
-  const scene = createScene(t);
-  const probe = await execa("ln", [wrapperBinaryPath, join(scene.folder, "probe")], {
-    reject: false,
-  });
-  if (probe.failed)
-    return t.skip("this user cannot link from the checkout to the temporary folder");
-  const supervisor = await scene.supervisor();
-  const { wrapperPath } = supervisor.containment;
-  assert.equal(statSync(wrapperPath).ino, statSync(wrapperBinaryPath).ino);
+test(
+  "state directories share one copy of the binary, which is not the package's",
+  UNIX,
+  async (t) => {
+    const { folder } = createScene(t);
+    const script = `import { createSupervisor } from "acpx-lifecycle/leases";
+    const supervisor = await createSupervisor({ stateDir: process.argv[1] });
+    await (await supervisor.spawn("true")).ended;
+    console.log(supervisor.containment.wrapperPath);`;
+    const options = { cwd: inPackage(""), env: { TMPDIR: folder } };
+    const install = async (name) =>
+      (
+        await execa(
+          process.execPath,
+          ["--input-type=module", "-e", script, join(folder, name)],
+          options,
+        )
+      ).stdout;
+    const [first, second] = [await install("first"), await install("second")];
+    assert.equal(statSync(first).ino, statSync(second).ino);
+    assert.notEqual(statSync(first).ino, statSync(wrapperBinaryPath).ino);
 
-  await supervisor.spawn("cat");
-  const upgrade = await execa("sh", ["-c", ': >>"$0"', wrapperBinaryPath], { reject: false });
-  assert.match(upgrade.stderr, /Text file busy/);
-});
+    chmodSync(first, 0o600);
+    assert.equal(await install("second"), second);
+    assert.notEqual(statSync(first).ino, statSync(second).ino);
+  },
+);
 
 test("a file system without hard links is named as the cause", () => {
   const error = Object.assign(new Error("EPERM: operation not permitted, link"), {

@@ -7,7 +7,6 @@ import { describe, test } from "node:test";
 import { Worker } from "node:worker_threads";
 import { inspectState } from "acpx-lifecycle";
 import { killBoth, killHostAndWrapper, superviseElsewhere, watchdogsOf } from "../support/host.ts";
-import { fixture } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
 import { runPrompt, say, session, statesOf } from "../support/sessions.ts";
 import { LINUX, UNIX } from "../support/systems.ts";
