@@ -1,5 +1,6 @@
 import type { Koffi } from "./koffi.ts";
 
+const POLLOUT = 0x4;
 const POLLERR = 0x8;
 const POLLHUP = 0x10;
 
@@ -17,7 +18,8 @@ export function bindPosixCalls(koffi: Koffi): PosixCalls {
   const poll = libc.func("int poll(void *, unsigned long, int)");
 
   function stdoutHasNoReader(): boolean {
-    const pollfd = Int32Array.of(1, 0);
+    // Darwin reports nothing, not even a hang-up, unless some event is asked for.
+    const pollfd = Int32Array.of(1, POLLOUT);
     poll(pollfd, 1, 0);
     const [, , , revents = 0] = new Int16Array(pollfd.buffer);
     return (revents & (POLLERR | POLLHUP)) !== 0;
