@@ -3,9 +3,10 @@ import { startMarked, TREE_VARIABLE } from "../portable/adapter.ts";
 import { ProcessTable, variableOf } from "../table.ts";
 import type { Command, Container, ContainOptions, LiveProcess } from "../types.ts";
 import type { DarwinCalls } from "./calls.ts";
-import { Family } from "./family.ts";
+import { Family, type Evidence } from "./family.ts";
 import type { OpenKqueue } from "./kqueue.ts";
 import { listProcesses } from "./list.ts";
+import { wakePromptly } from "./priority.ts";
 import { oldestFirst, readIds, type DarwinProcess } from "./process.ts";
 import { createRoster } from "./roster.ts";
 
@@ -24,16 +25,17 @@ export async function contain(
   const wrapper = readIds(calls, process.pid)?.uniqueId;
   if (wrapper === undefined) throw calls.failure("proc_pidinfo");
   const change = new Alarm();
-  let saveRoster: ((members: number[]) => void) | undefined = undefined;
+  let saveRoster: ((evidence: Evidence) => void) | undefined = undefined;
   const family: Family = new Family(calls, open, {
-    onGrowth: () => saveRoster?.([...family.ids]),
+    onGrowth: () => saveRoster?.(family.evidence),
     onLoss() {
-      if (family.ids.size === 0) saveRoster?.([]);
+      if (family.ids.size === 0) saveRoster?.(family.evidence);
       change.ring();
     },
   });
 
   const { pid, adapter, marker, exited, wasCollected } = await startMarked(command, inTerminal);
+  wakePromptly(calls);
   if (mark !== undefined) saveRoster = createRoster(calls, { wrapper, mark, marker });
   // Node collects no child before the event loop turns, so the pid is still the adapter's.
   family.add([{ pid, ...readIds(calls, pid) }]);
@@ -46,12 +48,13 @@ export async function contain(
   function findMembers(table: ProcessTable, ownsSession: boolean): DarwinProcess[] {
     const members = new Set<LiveProcess | undefined>();
     return oldestFirst<DarwinProcess>(table.all).filter((entry) => {
+      const leader = table.at(entry.sessionId ?? 0);
       const isMember =
         family.includes(entry) ||
         variableOf(entry, TREE_VARIABLE) === marker ||
         members.has(table.parentOf(entry)) ||
         // A session holds only the descendants of its leader.
-        members.has(table.at(entry.sessionId ?? 0)) ||
+        (members.has(leader) && !leader?.startedBySystem) ||
         (ownsSession && entry.sessionId === pid);
       if (isMember) members.add(entry);
       return isMember;
@@ -77,7 +80,8 @@ export async function contain(
       // The session's id may go to a stranger once it is empty, and from then on it proves nothing.
       const members = findMembers(table, !pidIsFree || (!sessionWasSeen && !table.at(pid)));
       sessionWasSeen ||= pidIsFree && table.settled;
-      family.add(members);
+      const foreign = table.withDescendants(members.filter((entry) => entry.startedBySystem));
+      family.add(members.filter((entry) => !foreign.has(entry)));
       isInDoubt = !table.settled || members.some((member) => !family.watched.has(member.pid));
       return { table, members };
     },

@@ -9,12 +9,10 @@ import { deliver } from "./deliver.ts";
 import { bindKqueue } from "./kqueue.ts";
 import { listProcesses, type Listing } from "./list.ts";
 import { readBootId } from "./machine.ts";
-import { readIds, readProcess, readSession } from "./process.ts";
+import { LAUNCHD, readIds, readProcess, readSession } from "./process.ts";
 import { withMarks } from "./roster.ts";
 import { readUsages } from "./usage.ts";
 import { watchExit, watchHangUp } from "./watch.ts";
-
-const LAUNCHD = 1;
 
 /** Only for a caller that has seen the self-check pass, and for the self-check. */
 export function createDarwinPlatform(standIn: string | undefined): Platform {

@@ -11,6 +11,7 @@ export const FUNCTIONS = {
   getsid: "int getsid(int)",
   kevent: "int kevent(int, void *, int, void *, int, void *)",
   kqueue: "int kqueue()",
+  mach_thread_self: "uint32_t mach_thread_self()",
   mach_timebase_info: "int mach_timebase_info(void *)",
   proc_listallpids: "int proc_listallpids(void *, int)",
   proc_pid_rusage: "int proc_pid_rusage(int, int, void *)",
@@ -19,6 +20,7 @@ export const FUNCTIONS = {
   proc_signal_with_audittoken: "int proc_signal_with_audittoken(void *, int)",
   sysctl: "int sysctl(void *, unsigned int, void *, void *, void *, size_t)",
   sysctlbyname: "int sysctlbyname(const char *, void *, void *, void *, size_t)",
+  thread_policy_set: "int thread_policy_set(uint32_t, uint32_t, void *, uint32_t)",
 };
 
 export const CONSTANTS = {
@@ -34,6 +36,7 @@ export const CONSTANTS = {
   KERN_PROC_ALL: 0,
   KERN_PROC_PID: 1,
   KERN_PROCARGS2: 49,
+  NOTE_EXEC: 0x20000000,
   NOTE_EXIT: 0x80000000,
   NOTE_FORK: 0x40000000,
   P_TRACED: 0x800,
@@ -42,6 +45,7 @@ export const CONSTANTS = {
   RUSAGE_INFO_V0: 0,
   SSTOP: 4,
   SZOMB: 5,
+  THREAD_TIME_CONSTRAINT_POLICY: 2,
 };
 
 export const STRUCTS = {
@@ -75,6 +79,15 @@ export const STRUCTS = {
     size: 8,
     fields: { nanoseconds: ["numer", 0, 4], perTicks: ["denom", 4, 4] },
   },
+  timeConstraint: {
+    type: "struct thread_time_constraint_policy",
+    size: 16,
+    fields: {
+      workTicks: ["computation", 4, 4],
+      withinTicks: ["constraint", 8, 4],
+      isPreemptible: ["preemptible", 12, 4],
+    },
+  },
   event: {
     type: "struct kevent",
     size: 32,
@@ -103,6 +116,7 @@ export const PRIVATE = {
       uniqueId: ["p_uniqueid", 16, 8],
       parentUniqueId: ["p_puniqueid", 24, 8],
       version: ["p_idversion", 32, 4],
+      originalParentVersion: ["p_orig_ppidversion", 36, 4],
     },
   },
 } as const satisfies Record<string, number | Struct>;

@@ -2,7 +2,14 @@ import { createPacer } from "../pace.ts";
 import type { ProcessTable } from "../table.ts";
 import type { DarwinCalls } from "./calls.ts";
 import { readDetails } from "./details.ts";
-import { readIds, readPids, readProcesses, readSession, type DarwinProcess } from "./process.ts";
+import {
+  LAUNCHD,
+  readIds,
+  readPids,
+  readProcesses,
+  readSession,
+  type DarwinProcess,
+} from "./process.ts";
 
 const MAX_PASSES = 20;
 
@@ -34,7 +41,7 @@ export async function listProcesses(
 
   for (let pass = 0; pass < MAX_PASSES && !settled; pass++) {
     const pids = readPids(calls).filter((pid) => !seen.has(pid));
-    if (pids.length === 0) return { processes: withProvenParents(seen), settled: true };
+    if (pids.length === 0) return { processes: withOrigins(seen), settled: true };
     const before = readProcesses(calls);
     for (const pid of pids) {
       const row = before.get(pid);
@@ -51,14 +58,21 @@ export async function listProcesses(
     }
     settled = pids.every((pid) => seen.get(pid));
   }
-  return { processes: withProvenParents(seen), settled };
+  return { processes: withOrigins(seen), settled };
 }
 
-/** Births are calendar times, so once the clock is set back a child can look the elder. */
-function withProvenParents(seen: Seen): DarwinProcess[] {
+function withOrigins(seen: Seen): DarwinProcess[] {
+  const launchdVersion = seen.get(LAUNCHD)?.version;
   return running(seen).map((entry) => {
-    const { parentPid, parentUniqueId = NaN } = entry;
-    return { ...entry, parentIsProven: seen.get(parentPid)?.uniqueId === parentUniqueId };
+    const { parentPid, sessionId, parentUniqueId = NaN, originalParentVersion = NaN } = entry;
+    return {
+      ...entry,
+      // Births are calendar times, so once the clock is set back a child can look the elder.
+      parentIsProven: seen.get(parentPid)?.uniqueId === parentUniqueId,
+      startedBySystem:
+        parentPid === LAUNCHD &&
+        (sessionId === LAUNCHD || originalParentVersion === launchdVersion),
+    };
   });
 }
 

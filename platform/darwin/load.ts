@@ -10,12 +10,14 @@ import { ADDON_FILE } from "../koffi.ts";
 import type { Platform } from "../types.ts";
 import { createDarwinPlatform } from "./index.ts";
 import { CHECK_VARIABLE, HUNG_UP_FD, PASSED, runSelfCheck } from "./self-check.ts";
+import { runSpecimen, SPECIMEN_VARIABLE } from "./specimen.ts";
 
 const CHECK_LIMIT_MS = 15_000;
 const THIS_FILE = import.meta.filename;
 
 /** Rejects, with the reason, unless the self-check has passed for this code on this system. */
 export async function loadDarwinPlatform(standIn: string | undefined): Promise<Platform> {
+  if (process.env[SPECIMEN_VARIABLE]) return runSpecimen();
   if (process.env[CHECK_VARIABLE]) return runSelfCheck(standIn);
 
   const receipt = receiptPath(standIn);

@@ -9,13 +9,17 @@ const { P_TRACED, P_WEXIT, SSTOP, SZOMB } = CONSTANTS;
 const MOST_PIDS = 100_000;
 const FIND_ZOMBIES = 1;
 
+export const LAUNCHD = 1;
+
 export type Ids = {
   /** Counts up from boot, so it is never reused and a parent's is the lower. */
   uniqueId: number;
   /** Outlasts the parent, unless the orphan goes on to exec. */
   parentUniqueId: number;
-  /** Changes at every exec. */
+  /** Changes at every exec, and no two processes share one. */
   version: number;
+  /** The parent's version at the fork. It outlasts an exec, but older systems do not keep it. */
+  originalParentVersion: number | undefined;
 };
 
 export type DarwinProcess = LiveProcess & Partial<Ids>;
@@ -62,6 +66,7 @@ export function readIds(calls: DarwinCalls, pid: number): Ids | undefined {
     uniqueId: readNumber(ids, fields.uniqueId),
     parentUniqueId: readNumber(ids, fields.parentUniqueId),
     version: readNumber(ids, fields.version),
+    originalParentVersion: readNumber(ids, fields.originalParentVersion) || undefined,
   };
 }
 

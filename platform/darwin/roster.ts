@@ -7,13 +7,14 @@ import { dirname, join } from "node:path";
 import { TREE_VARIABLE } from "../portable/adapter.ts";
 import { variableOf } from "../table.ts";
 import type { DarwinCalls } from "./calls.ts";
+import type { Evidence } from "./family.ts";
 import type { Listing } from "./list.ts";
 import { readBootId, readUserFolder } from "./machine.ts";
 import type { DarwinProcess } from "./process.ts";
 
 const FOLDER = "acpx-lifecycle-trees";
 
-export type Roster = {
+export type Roster = Evidence & {
   version: 1;
   /** Unique ids start again at each boot. */
   boot: string;
@@ -22,20 +23,19 @@ export type Roster = {
   mark: string;
   /** The value of `TREE_VARIABLE` that the adapter was given. */
   marker: string;
-  members: number[];
 };
 
-/** Returns a function that stores the members. With none, it removes the file. */
+/** Returns a function that stores the evidence. With no members, it removes the file. */
 export function createRoster(
   calls: DarwinCalls,
   tree: Pick<Roster, "wrapper" | "mark" | "marker">,
-): (members: number[]) => void {
+): (evidence: Evidence) => void {
   const [folder, boot] = [findFolder(calls), readBootId(calls)];
-  return (members) => {
+  return (evidence) => {
     if (folder === undefined) return;
     const path = join(folder, `${tree.wrapper}.json`);
-    const roster: Roster = { version: 1, boot, ...tree, members };
-    attempt(() => (members.length > 0 ? write(path, roster) : rmSync(path)));
+    const roster: Roster = { version: 1, boot, ...tree, ...evidence };
+    attempt(() => (roster.members.length > 0 ? write(path, roster) : rmSync(path)));
   };
 }
 
@@ -45,7 +45,7 @@ function write(path: string, roster: Roster): void {
   renameSync(`${path}.draft`, path);
 }
 
-/** Makes a listing with marks on the rosters' members, their children and the sessions they lead. */
+/** Makes a listing with marks on the rosters' members, their children and the sessions they led. */
 export async function withMarks(
   calls: DarwinCalls,
   list: () => Promise<Listing>,
@@ -54,23 +54,42 @@ export async function withMarks(
   const rosters = readRosters(calls);
   const { processes, settled } = await list();
   const ids = new Set(processes.flatMap((entry) => [entry.uniqueId, entry.parentUniqueId]));
-  for (const [path, { wrapper, members }] of rosters) {
-    const isSpent = settled && ![wrapper, ...members].some((id) => ids.has(id));
-    if (isSpent) attempt(() => rmSync(path));
+  const parentVersions = new Set(processes.map((entry) => entry.originalParentVersion));
+  for (const [path, { wrapper, members, versions }] of rosters) {
+    const provesAnything =
+      [wrapper, ...members].some((id) => ids.has(id)) ||
+      versions.some((version) => parentVersions.has(version));
+    if (settled && !provesAnything) attempt(() => rmSync(path));
   }
 
+  const rosterOf = matchRosters([...rosters.values()], processes);
+  return { processes: processes.map((entry) => withMark(entry, rosterOf(entry))), settled };
+}
+
+function matchRosters(
+  rosters: Roster[],
+  processes: DarwinProcess[],
+): (entry: DarwinProcess) => Roster | undefined {
   // Where wrappers are nested, the innermost is the youngest, and has the last word.
-  const byMember = new Map<number | undefined, Roster>(
-    [...rosters.values()]
-      .sort((a, b) => a.wrapper - b.wrapper)
-      .flatMap((roster) => roster.members.map((id) => [id, roster] as const)),
-  );
-  const idByPid = new Map(processes.map(({ pid, uniqueId }) => [pid, uniqueId]));
-  const marked = processes.map((entry) => {
-    const kin = [entry.uniqueId, entry.parentUniqueId, idByPid.get(entry.sessionId ?? 0)];
-    return withMark(entry, byMember.get(kin.find((id) => byMember.has(id))));
-  });
-  return { processes: marked, settled };
+  const outerFirst = rosters.toSorted((a, b) => a.wrapper - b.wrapper);
+  const indexBy = (key: keyof Evidence): Map<number | undefined, Roster> =>
+    new Map(outerFirst.flatMap((roster) => roster[key].map((id) => [id, roster] as const)));
+  const [byMember, byVersion] = [indexBy("members"), indexBy("versions")];
+  const byDescent = (entry: DarwinProcess): Roster | undefined =>
+    byMember.get(entry.uniqueId) ??
+    byMember.get(entry.parentUniqueId) ??
+    byVersion.get(entry.originalParentVersion);
+
+  // Only a descendant that is still in a session shows that its id has not gone to a stranger.
+  const bySession = new Map<number | undefined, Roster>();
+  for (const entry of processes) {
+    const { pid, sessionId = NaN } = entry;
+    const roster = byDescent(entry);
+    if (roster && (sessionId === pid || roster.sessions.includes(sessionId))) {
+      bySession.set(sessionId, roster);
+    }
+  }
+  return (entry) => byDescent(entry) ?? bySession.get(entry.sessionId);
 }
 
 function withMark(entry: DarwinProcess, roster: Roster | undefined): DarwinProcess {
@@ -96,8 +115,11 @@ function readRosters(calls: DarwinCalls): Map<string, Roster> {
 
 function parse(path: string): Roster | undefined {
   const roster = JSON.parse(readFileSync(path, "utf8")) as Partial<Roster>;
-  const isSound = roster.version === 1 && roster.members?.every((id) => Number.isInteger(id));
-  return isSound ? (roster as Roster) : undefined;
+  const { members, versions = [], sessions = [] } = roster;
+  const isSound =
+    roster.version === 1 &&
+    [members, versions, sessions].every((ids) => ids?.every((id) => Number.isInteger(id)));
+  return isSound ? ({ ...roster, versions, sessions } as Roster) : undefined;
 }
 
 function findFolder(calls: DarwinCalls): string | undefined {

@@ -1,7 +1,8 @@
-/** Compares the back end's answers with what Node knows, about this process and one that it starts. */
+/** Compares the back end's answers with what Node knows, about this process and two that it starts. */
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { statSync, writeSync } from "node:fs";
+import { isDeepStrictEqual } from "node:util";
 import { errorMessage } from "../errors.ts";
 import { loadKoffi } from "../koffi.ts";
 import { sendSignal } from "../signal.ts";
@@ -12,6 +13,7 @@ import { Family } from "./family.ts";
 import { createDarwinPlatform } from "./index.ts";
 import { bindKqueue } from "./kqueue.ts";
 import type { DarwinProcess } from "./process.ts";
+import { SPECIMEN_VARIABLE, startSpecimen, type Specimen } from "./specimen.ts";
 
 /** Set for the child, which then does nothing else. */
 export const CHECK_VARIABLE = "ACPX_WRAPPER_SELF_CHECK";
@@ -21,7 +23,6 @@ export const HUNG_UP_FD = 3;
 
 const EVENT_LIMIT_MS = 5000;
 const CLOCK_SLACK_MS = 2000;
-const CPU_SLACK_MS = 50;
 const UUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i;
 
 /** Prints the outcome, and exits. */
@@ -30,7 +31,8 @@ export async function runSelfCheck(standIn: string | undefined): Promise<never> 
     const platform = createDarwinPlatform(standIn);
     let stdinWasHungUp = false as boolean;
     platform.watchHangUp?.(0, () => (stdinWasHungUp = true));
-    await checkUsage(platform, await checkSelf(platform));
+    await checkSelf(platform);
+    await checkSpecimen(platform, await startSpecimen());
     await checkChild(platform, standIn);
     await expectEvent(
       "a hang-up",
@@ -44,36 +46,36 @@ export async function runSelfCheck(standIn: string | undefined): Promise<never> 
   process.exit(0);
 }
 
-async function checkSelf(platform: Platform): Promise<DarwinProcess> {
+async function checkSelf(platform: Platform): Promise<void> {
   expect("the boot's id", UUID.test((await platform.realm()).boot));
   const self = await platform.find(process.pid);
   expect("a pid", self?.pid === process.pid && self.parentPid === process.ppid);
   expect("a state", !self.stopped && !self.exiting);
 
-  const table = await platform.list({ detailsSince: self.birth });
-  const listed = table.find(self);
-  expect("the list of processes", listed?.details !== undefined && !!table.at(process.ppid));
-  const { executable = "", argv = [] } = listed.details;
-  expect("an executable", isSameFile(executable, process.execPath));
-  expect(
-    "the arguments",
-    [process.argv0, ...process.argv.slice(2)].every((a) => argv.includes(a)),
-  );
-  expect("the environment", variableOf(listed, CHECK_VARIABLE) === "1");
+  const table = await platform.list();
+  expect("the list of processes", !!table.find(self) && !!table.at(process.ppid));
 
   // Were two alike, strangers would pass for descendants.
   const ids = table.all.flatMap(({ uniqueId }: DarwinProcess) => uniqueId ?? []);
   expect("unique ids", ids.length > 1 && new Set(ids).size === ids.length);
-  return listed;
+  const versions = table.all.flatMap(({ version }: DarwinProcess) => version ?? []);
+  expect("versions", new Set(versions).size === versions.length);
 }
 
-async function checkUsage(platform: Platform, self: DarwinProcess): Promise<void> {
-  const cpuMs = (): number => (process.cpuUsage().user + process.cpuUsage().system) / 1000;
-  const [before, usage, after] = [cpuMs(), (await platform.usage([self])).get(self.pid), cpuMs()];
-  const rss = process.memoryUsage.rss();
+async function checkSpecimen(platform: Platform, specimen: Specimen): Promise<void> {
+  const { pid, cpuMs, residentBytes: rss } = specimen;
+  const found = await platform.find(pid);
+  const listed = found && (await platform.list({ detailsSince: found.birth })).find(found);
+  expect("the list of processes", listed?.details !== undefined);
+  const { executable = "", argv } = listed.details;
+  expect("an executable", isSameFile(executable, process.execPath));
+  expect("the arguments", isDeepStrictEqual(argv, specimen.argv));
+  expect("the environment", variableOf(listed, SPECIMEN_VARIABLE) === "1");
+
+  const usage = (await platform.usage([listed])).get(pid);
   expect("memory", usage !== undefined && isBetween(usage.residentBytes, rss / 2, rss * 2));
   expect("memory", isBetween(usage.memoryBytes, rss / 100, rss * 4));
-  expect("CPU time", isBetween(usage.cpuMs, before / 2 - CPU_SLACK_MS, after + CPU_SLACK_MS));
+  expect("CPU time", isBetween(usage.cpuMs, cpuMs / 2, cpuMs * 4));
 }
 
 /** The shell and its `cat` end with their input, so they cannot outlive this process. */
@@ -93,6 +95,7 @@ async function checkChild(platform: Platform, standIn: string | undefined): Prom
   expect("a birth", isBetween(bornAt, before - CLOCK_SLACK_MS, after + CLOCK_SLACK_MS));
   const { uniqueId = NaN, parentUniqueId = NaN } = child;
   expect("a parent's unique id", parentUniqueId === self?.uniqueId && uniqueId > parentUniqueId);
+  expect("a parent's version", [undefined, self.version].includes(child.originalParentVersion));
 
   const koffi = loadKoffi();
   const calls = bindDarwinCalls(koffi, standIn);

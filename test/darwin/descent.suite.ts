@@ -2,15 +2,20 @@ import assert from "node:assert/strict";
 import { existsSync, readFileSync, statSync } from "node:fs";
 import { describe, test } from "node:test";
 import { setTimeout } from "node:timers/promises";
-import { execa } from "execa";
+import { execa, execaSync } from "execa";
 import { WRAPPER } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
 import { until } from "../support/wait.ts";
 import { isRunning } from "../support/witness.ts";
-import { followed, growUnseen, platform, SIMULATED, stepsCommand, UNSEEN } from "./support.ts";
+import { followed, leaseOf } from "./rosters.ts";
+import { growUnseen, platform, SIMULATED, stepsCommand, UNSEEN } from "./support.ts";
+
+const REAL_TIME = {
+  skip: SIMULATED.skip || (execaSync({ reject: false })`chrt --rr 1 true`.failed && "needs root"),
+};
 
 function wrap(scene, command, stdin = "ignore") {
-  const env = { OPENCLAW_ACPX_LEASE_ID: "L", OPENCLAW_GATEWAY_INSTANCE_ID: scene.folder };
+  const env = leaseOf(scene);
   const options = { env, stdio: [stdin, "ignore", "ignore"], reject: false };
   const wrapper = execa(WRAPPER, ["--grace-ms=100", "--", ...command], options);
   scene.defer(() => void wrapper.kill("SIGKILL"));
@@ -18,11 +23,11 @@ function wrap(scene, command, stdin = "ignore") {
 }
 
 describe("following forks, on the darwin back end", { concurrency: 2 }, () => {
-  for (const { name, steps, escapes = false } of UNSEEN) {
+  for (const { name, steps, perl, escapes = false } of UNSEEN) {
     test(`${name} ${escapes ? "escapes" : "ends"} if it is born unseen`, async (t) => {
       const scene = createScene(t);
-      const wrapper = wrap(scene, stepsCommand(scene, steps));
-      const daemon = await growUnseen(scene, wrapper.pid);
+      const wrapper = wrap(scene, stepsCommand(scene, steps, perl));
+      const daemon = await growUnseen(scene, wrapper.pid, steps);
       const bystander = await scene.bystander({ detached: true });
 
       process.kill(wrapper.pid, "SIGCONT");
@@ -34,6 +39,31 @@ describe("following forks, on the darwin back end", { concurrency: 2 }, () => {
       await bystander.assertUntouched();
     });
   }
+
+  test("a stranger's job is left alone, though it is born unseen beside a member's", async (t) => {
+    const [scene, other] = [createScene(t), createScene(t)];
+    const steps = "child setsid pause orphan bare";
+    const wrapper = wrap(scene, stepsCommand(scene, steps));
+    const job = await growUnseen(scene, wrapper.pid, steps);
+    const [perl, ...args] = stepsCommand(other, "orphan bare");
+    await execa(perl, args, { detached: true, stdio: "ignore" });
+    const stranger = await other.grown();
+
+    process.kill(wrapper.pid, "SIGCONT");
+    process.kill(wrapper.pid, "SIGTERM");
+    await wrapper;
+
+    assert.deepEqual([await isRunning(job), await isRunning(stranger)], [false, true]);
+  });
+
+  test("the wrapper is scheduled in real time, and its tree is not", REAL_TIME, async (t) => {
+    const scene = createScene(t);
+    const wrapper = wrap(scene, stepsCommand(scene, "child"));
+    const member = await scene.grown();
+    await followed(member);
+    assert.match((await execa`chrt --pid ${wrapper.pid}`).stdout, /SCHED_RR/);
+    assert.match((await execa`chrt --pid ${member}`).stdout, /SCHED_OTHER/);
+  });
 
   test("between forks, the wrapper sleeps", SIMULATED, async (t) => {
     const scene = createScene(t);

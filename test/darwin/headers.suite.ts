@@ -9,7 +9,14 @@ import { createScene } from "../support/scene.ts";
 import { LINUX } from "../support/systems.ts";
 import { compile } from "./zig.ts";
 
-const HEADERS = ["libproc.h", "limits.h", "mach/mach_time.h", "stddef.h", "sys/event.h"]
+const HEADERS = [
+  "libproc.h",
+  "limits.h",
+  "mach/mach.h",
+  "mach/mach_time.h",
+  "stddef.h",
+  "sys/event.h",
+]
   .concat("sys/resource.h", "sys/sysctl.h", "time.h", "unistd.h")
   .map((header) => `#include <${header}>`);
 const STRICT = ["-Werror", "-Wconversion", "-Wno-unguarded-availability-new"];

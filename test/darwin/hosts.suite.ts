@@ -5,6 +5,7 @@ import { execa } from "execa";
 import { killHostAndWrapper } from "../support/host.ts";
 import { CLI, fixture } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
+import { OWN_PERL } from "../support/systems.ts";
 import { isRunning } from "../support/witness.ts";
 import { buildStandIn } from "./stand-in.ts";
 import { growUnseen, hostWithDaemon, SIMULATED, stepsCommand, UNSEEN } from "./support.ts";
@@ -24,14 +25,14 @@ async function supervise(scene, options) {
 }
 
 describe("a killed wrapper, on the darwin back end", { concurrency: 2 }, () => {
-  for (const { name, steps, escapes = false } of UNSEEN) {
+  for (const { name, steps, perl, escapesHost = false, escapes = escapesHost } of UNSEEN) {
     test(`${name}, born unseen, ${escapes ? "escapes" : "is found by"} the host`, async (t) => {
       const scene = createScene(t);
       const supervisor = await supervise(scene);
-      const [program, ...args] = stepsCommand(scene, steps);
+      const [program, ...args] = stepsCommand(scene, steps, perl);
       const tree = await supervisor.spawn(program, args);
       const [{ rootPid }] = await supervisor.listLeases();
-      const daemon = await growUnseen(scene, rootPid);
+      const daemon = await growUnseen(scene, rootPid, steps);
       const bystander = await scene.bystander({ detached: true });
 
       process.kill(rootPid, "SIGKILL");
@@ -66,8 +67,8 @@ describe("hosts, on the darwin back end", { concurrency: 2 }, () => {
   test("maxMemoryBytes counts a detached daemon", async (t) => {
     const scene = createScene(t);
     const supervisor = await supervise(scene, { maxMemoryBytes: 64 * 2 ** 20 });
-    const small = await supervisor.spawn("perl", [fixture("hog.pl"), "8", "daemon"]);
-    const large = await supervisor.spawn("perl", [fixture("hog.pl"), "100", "daemon"]);
+    const small = await supervisor.spawn(OWN_PERL, [fixture("hog.pl"), "8", "daemon"]);
+    const large = await supervisor.spawn(OWN_PERL, [fixture("hog.pl"), "100", "daemon"]);
 
     const { cause, reason, peakMemoryBytes } = await large.ended;
 

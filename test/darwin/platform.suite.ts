@@ -4,13 +4,19 @@ import { once } from "node:events";
 import { mkdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
+import { execa } from "execa";
 import { createDarwinPlatform } from "../../platform/darwin/index.ts";
 import { createPortablePlatform } from "../../platform/portable/index.ts";
 import { variableOf } from "../../platform/table.ts";
+import { inPackage } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
+import { NEW_PID_NAMESPACE, OWN_PERL, unshare } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
+import { rosterFolder } from "./rosters.ts";
 import { buildStandIn } from "./stand-in.ts";
-import { platform, ROSTERS, SIMULATED } from "./support.ts";
+import { darwinFixture, platform, SIMULATED } from "./support.ts";
+
+const SPIN = "while (process.cpuUsage().user + process.cpuUsage().system < 300000);";
 
 /** A Node process that has run the script, as the back end lists it. */
 async function start(t, script = "", args = [], env = { REAL: "1" }) {
@@ -41,11 +47,57 @@ describe("facts, on the darwin back end", () => {
     assert.equal(variableOf(entry, "REAL"), "1");
   });
 
-  test("a withheld environment is unknown, not empty", SIMULATED, async (t) => {
-    const child = spawn("/bin/sleep", ["120"]);
-    t.after(() => child.kill("SIGKILL"));
-    const { argv, environment } = (await look(child.pid)).details;
-    assert.deepEqual([argv, environment], [["/bin/sleep", "120"], undefined]);
+  for (const [program, ...args] of [
+    ["/bin/sleep", "120"],
+    ["/usr/bin/perl", "-e", "sleep 120"],
+  ]) {
+    test(`the withheld environment of ${program} is unknown, not empty`, SIMULATED, async (t) => {
+      const child = spawn(program, args);
+      t.after(() => child.kill("SIGKILL"));
+      const shown = async () => (await look(child.pid)).details;
+      await until("it has started", async () => (await shown()).argv);
+      const { argv, environment } = await shown();
+      assert.deepEqual([argv, environment], [[program, ...args], undefined]);
+    });
+  }
+
+  test("a process whose output has no reader knows that it was orphaned", async () => {
+    const script = `
+      const { loadKoffi } = await import(${JSON.stringify(inPackage("dist/platform/koffi.js"))});
+      const { bindPosixCalls } = await import(${JSON.stringify(inPackage("dist/platform/posix.js"))});
+      process.exit(bindPosixCalls(loadKoffi()).wasOrphaned() ? 9 : 0);`;
+    const start = () => spawn(process.execPath, ["--input-type=module", "-e", script]);
+    const [heard, unheard] = [start(), start()];
+    unheard.stdout.destroy();
+    const exits = await Promise.all([heard, unheard].map((child) => once(child, "exit")));
+    assert.deepEqual(
+      exits.map(([code]) => code),
+      [0, 9],
+    );
+  });
+
+  test(
+    "what launchd started is flagged, and brings no session into a tree",
+    SIMULATED,
+    async (t) => {
+      const { folder } = createScene(t);
+      const [program, ...flags] = unshare(...NEW_PID_NAMESPACE);
+      const launchd = ["perl", darwinFixture("launchd.pl"), folder, OWN_PERL];
+      const opener = [process.execPath, darwinFixture("opener.mjs"), folder];
+      const { stdout } = await execa(program, [...flags, ...launchd, ...opener]);
+      assert.deepEqual(JSON.parse(stdout), {
+        startedBySystem: ["in-launchd-session", "application"],
+        members: ["application"],
+      });
+    },
+  );
+
+  test("CPU time is right under Rosetta", SIMULATED, async (t) => {
+    const env = await buildStandIn(createScene(t).folder, ["ROSETTA"]);
+    const rosetta = createDarwinPlatform(env.ACPX_LIFECYCLE_DARWIN_STAND_IN);
+    const { entry } = await start(t, SPIN);
+    const { cpuMs } = (await rosetta.usage([entry])).get(entry.pid);
+    assert.ok(cpuMs > 250 && cpuMs < 3000, `${cpuMs}`);
   });
 
   test("neither the kernel nor a zombie is a process", async (t) => {
@@ -66,8 +118,7 @@ describe("facts, on the darwin back end", () => {
   });
 
   test("usage counts written memory and CPU time, under the right birth only", async (t) => {
-    const work = `globalThis.kept = Buffer.alloc(1e8, 1);
-      while (process.cpuUsage().user + process.cpuUsage().system < 300000);`;
+    const work = `globalThis.kept = Buffer.alloc(1e8, 1); ${SPIN}`;
     const { entry } = await start(t, work);
     const { memoryBytes, residentBytes, cpuMs } = (await platform.usage([entry])).get(entry.pid);
     assert.ok(memoryBytes > 1e8 && memoryBytes < 2e8 && residentBytes > 1e8, `${memoryBytes}`);
@@ -98,8 +149,8 @@ describe("rosters, on the darwin back end", () => {
   async function store(t, entry, wrapper, changes) {
     const { boot } = await platform.realm();
     const roster = { version: 1, boot, wrapper, mark: "7", marker: "m", members: [entry.uniqueId] };
-    const path = join(ROSTERS, `test-${entry.pid}-${wrapper}.json`);
-    mkdirSync(ROSTERS, { recursive: true });
+    const path = join(rosterFolder(), `test-${entry.pid}-${wrapper}.json`);
+    mkdirSync(rosterFolder(), { recursive: true });
     t.after(() => rmSync(path, { force: true }));
     writeFileSync(
       path,
@@ -121,6 +172,14 @@ describe("rosters, on the darwin back end", () => {
       assert.equal((await look(entry.pid)).details.mark, mark);
     });
   }
+
+  test("a session's id alone gives no mark, since a stranger may have it by now", async (t) => {
+    const { entry } = await start(t);
+    const stranger = await createScene(t).bystander({ detached: true });
+    await store(t, entry, 1, { sessions: [stranger.pid] });
+    assert.equal((await look(entry.pid)).details.mark, "7");
+    assert.equal((await look(stranger.pid)).details.mark, undefined);
+  });
 
   test("a later version's is neither used nor removed", async (t) => {
     const { entry } = await start(t);

@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { execa } from "execa";
 import { enterPidNamespace, FULL_MATRIX } from "../support/systems.ts";
-import { buildStandIn } from "./stand-in.ts";
+import { buildStandIn, installOwnPrograms } from "./stand-in.ts";
 
 const OWN_SUITES = ["test/darwin/*.suite.ts"];
 /** On a Mac, `npm test` runs these. Only their cases for this back end are picked. */
@@ -18,7 +18,9 @@ if (isSimulated) enterPidNamespace({ keepsUser: true });
 const folder = mkdtempSync(join(tmpdir(), "darwin-"));
 try {
   chmodSync(folder, 0o755);
-  const env = isSimulated ? { ...(await buildStandIn(folder)), TMPDIR: folder } : {};
+  const env = isSimulated
+    ? { ...(await buildStandIn(folder)), ...installOwnPrograms(folder), TMPDIR: folder }
+    : {};
   const picked = process.argv.slice(2);
   const files = picked.length > 0 ? picked : [...OWN_SUITES, ...(isSimulated ? SHARED_SUITES : [])];
   const flags = ["--test", "--test-concurrency=3", "--test-name-pattern=darwin back end"];

@@ -93,10 +93,27 @@ describe("the self-check, on the darwin back end", { concurrency: 2 }, () => {
     assert.equal(all, "darwin");
   });
 
+  for (const { name, macro } of [
+    { name: "under Rosetta", macro: "ROSETTA" },
+    { name: "on a system that keeps no original parent", macro: "NO_ORIGINAL_PARENT" },
+  ]) {
+    test(`passes ${name}`, SIMULATED, async (t) => {
+      const scene = createScene(t);
+      const { all } = await run(scene, LIBRARY, await buildStandIn(scene.folder, [macro]));
+      assert.equal(all, "darwin");
+    });
+  }
+
   for (const { macro, reason } of [
     { macro: "FAULT_CRASH", reason: "it ended with SIGKILL" },
     { macro: "FAULT_LAYOUT", reason: "they were wrong about a pid" },
     { macro: "FAULT_IDS", reason: "they were wrong about unique ids" },
+    { macro: "FAULT_VERSIONS", reason: "they were wrong about versions" },
+    { macro: "FAULT_OTHERS_ARGUMENTS", reason: "they were wrong about the arguments" },
+    { macro: "FAULT_OTHERS_ENVIRONMENT", reason: "they were wrong about the environment" },
+    { macro: "FAULT_OTHERS_USAGE", reason: "they were wrong about memory" },
+    { macro: "FAULT_TIMEBASE", reason: "they were wrong about CPU time" },
+    { macro: "FAULT_ORIGINAL_PARENT", reason: "they were wrong about a parent's version" },
     { macro: "FAULT_FORKS", reason: "they did not report a fork" },
     { macro: "FAULT_HANG_UP", reason: "they were wrong about the end of a pipe" },
   ]) {

@@ -34,7 +34,7 @@ export async function grow(scene, row, front, env) {
     const request = { id: 1, method: "session/prompt", params: { prompt: [{ text }] } };
     parent.stdin.write(`${JSON.stringify(request)}\n`);
   };
-  prompt(runPrompt(scene.shape(row.shape)));
+  prompt(runPrompt(scene.shape(row.shape, "perl")));
   await scene.grown();
   return { parent, prompt, childPid: Number(readFileSync(pidFile, "utf8")) };
 }

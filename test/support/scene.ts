@@ -7,8 +7,12 @@ import { createLifecycleController } from "acpx-lifecycle";
 import { createSupervisor } from "acpx-lifecycle/leases";
 import { startHost } from "./host.ts";
 import { fixture } from "./paths.ts";
+import { OWN_PERL } from "./systems.ts";
 import { until } from "./wait.ts";
 import { isLocked, isRunning, processesNaming, signalIfRunning } from "./witness.ts";
+
+/** On macOS, a test can rely on these only if their environment shows. */
+const perlFor = (shape) => (/^(daemon|kept)/.test(shape) ? OWN_PERL : "perl");
 
 /** A folder for one test, and the means to grow process trees that are tied to it. */
 export function createScene(t, name = "scene") {
@@ -37,7 +41,7 @@ export function createScene(t, name = "scene") {
 
     agent: (...flags) => [process.execPath, fixture("agent.mjs"), treeFolder, ...flags],
     agentLog: () => read(join(treeFolder, "agent.log")).split("\n").filter(Boolean),
-    shape: (shape) => ["perl", fixture("shapes.pl"), treeFolder, shape],
+    shape: (shape, perl = perlFor(shape)) => [perl, fixture("shapes.pl"), treeFolder, shape],
     /** Resolves to the pid of the shape's last process. */
     grown: async (timeoutMs) =>
       Number(await until("the tree has grown", () => read(join(treeFolder, "ready")), timeoutMs)),

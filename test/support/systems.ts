@@ -10,6 +10,9 @@ export const LINUX = { skip: !isLinux && "needs Linux" };
 
 export const PORTABLE = { ACPX_LIFECYCLE_PLATFORM: "portable" };
 
+/** A user's own build. Apple's shows no environment, so the simulation makes a copy for this. */
+export const OWN_PERL = process.env.FIXTURE_OWN_PERL ?? "perl";
+
 /** The back ends that run here, with the environment that selects each. */
 export const BACK_ENDS = [
   ...(isDarwin ? [{ backEnd: "darwin", env: {} }] : isLinux ? [{ backEnd: "linux", env: {} }] : []),

@@ -1,29 +1,37 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { describe, test } from "node:test";
+import { leaseOf } from "../darwin/rosters.ts";
 import { ENDINGS, grow } from "../support/parent.ts";
 import { WRAPPER } from "../support/paths.ts";
+import { watchRace } from "../support/race.ts";
 import { createScene } from "../support/scene.ts";
-import { SHAPES, shapesFor } from "../support/shapes.ts";
+import { fateOf, SHAPES } from "../support/shapes.ts";
 import { BACK_ENDS, FULL_MATRIX, UNIX } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
 import { isLocked, isRunning } from "../support/witness.ts";
 
 for (const { backEnd, env } of BACK_ENDS) {
   describe(`under the wrapper, on the ${backEnd} back end`, { ...UNIX, concurrency: 2 }, () => {
-    for (const [index, row] of shapesFor(backEnd).entries()) {
-      const escapes = backEnd === "portable" && row.escapesPortable === true;
+    for (const [index, row] of SHAPES.entries()) {
+      const fate = fateOf(row, backEnd);
       for (const ending of FULL_MATRIX ? ENDINGS : [ENDINGS[index % ENDINGS.length]]) {
-        test(`${row.name} ${escapes ? "escapes" : "is gone"} when ${ending.name}`, async (t) => {
+        test(`${row.name} ${fate} when ${ending.name}`, async (t) => {
           const scene = createScene(t);
           const bystander = await scene.bystander();
-          const tree = await grow(scene, row, [WRAPPER, "--grace-ms", "200", "--"], env);
+          const lease = fate === "races" ? leaseOf(scene) : {};
+          const tree = await grow(scene, row, [WRAPPER, "--grace-ms", "200", "--"], {
+            ...env,
+            ...lease,
+          });
+          const checkRace = fate === "races" && (await watchRace(t, scene));
 
           ending.end(tree);
           await until("the wrapper has exited", async () => !(await isRunning(tree.childPid)));
 
-          assert.equal(await isLocked(join(scene.treeFolder, "lock")), escapes);
-          if (!escapes) await scene.cleared();
+          if (checkRace) await checkRace();
+          else assert.equal(await isLocked(join(scene.treeFolder, "lock")), fate === "escapes");
+          if (fate === "is gone") await scene.cleared();
           await bystander.assertUntouched();
         });
       }

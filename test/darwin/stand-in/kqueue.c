@@ -1,4 +1,5 @@
-// A kqueue is an epoll here: pidfds report exits, and inotify reports the forks that lineage.c notes.
+// A kqueue is an epoll here: pidfds report exits, and inotify reports the forks and execs that
+// lineage.c notes.
 #include "proc.h"
 #include <sys/epoll.h>
 #include <sys/inotify.h>
@@ -7,6 +8,7 @@
 
 #define NOTE_EXIT 0x80000000u
 #define NOTE_FORK 0x40000000u
+#define NOTE_EXEC 0x20000000u
 
 enum { EVFILT_READ = -1, EVFILT_PROC = -5, EV_ADD = 1, EV_CLEAR = 0x20, EV_EOF = 0x8000 };
 enum { MOST_QUEUES = 1024, MOST_WATCHES = 1 << 16 };
@@ -36,7 +38,7 @@ static struct source *add_source(int kq, struct source source, uint32_t events) 
   return epoll_ctl(kq, EPOLL_CTL_ADD, source.fd, &event) == 0 ? kept : NULL;
 }
 
-static int watch_forks(int kq, struct task *task) {
+static int watch_forks(int kq, struct task *task, int with_execs) {
   struct queue *queue = &queues[kq];
   char path[PATH_MAX];
   if (!queue->forks) {
@@ -45,7 +47,7 @@ static int watch_forks(int kq, struct task *task) {
     queue->pid_by_watch = calloc(MOST_WATCHES, sizeof(int));
   }
   close(open(lineage_path(task->id, path), O_RDONLY | O_CREAT | O_CLOEXEC, 0644));
-  int watch = inotify_add_watch(queue->forks->fd, path, IN_ATTRIB);
+  int watch = inotify_add_watch(queue->forks->fd, path, IN_ATTRIB | (with_execs ? IN_MODIFY : 0));
   if (watch >= 0) queue->pid_by_watch[watch % MOST_WATCHES] = task->pid;
   return watch;
 }
@@ -60,13 +62,13 @@ static int add(int kq, const struct kevent *change) {
     return add_source(kq, input, EPOLLIN | EPOLLRDHUP | EPOLLET) ? 0 : errno;
   }
   if (change->filter != EVFILT_PROC || !(change->fflags & NOTE_EXIT)) return EINVAL;
-  if (change->fflags & ~(NOTE_EXIT | NOTE_FORK)) return ENOTSUP;
+  if (change->fflags & ~(NOTE_EXIT | NOTE_FORK | NOTE_EXEC)) return ENOTSUP;
   if (!read_task(ident, &task) || task.state == 'Z') return ESRCH;
 
   struct source exit = {EXIT, ident, syscall(SYS_pidfd_open, ident, 0), -1};
   if (exit.fd < 0) return ESRCH;
 #ifndef FAULT_FORKS
-  if (change->fflags & NOTE_FORK) exit.watch = watch_forks(kq, &task);
+  if (change->fflags & NOTE_FORK) exit.watch = watch_forks(kq, &task, change->fflags & NOTE_EXEC);
 #endif
   return add_source(kq, exit, EPOLLIN) ? 0 : errno;
 }
@@ -93,9 +95,9 @@ static int take(int kq, struct kevent *event) {
       free(source);
       return 1;
     }
-    if (read(source->fd, &fork, sizeof fork) > 0 && fork.mask & IN_ATTRIB) {
+    if (read(source->fd, &fork, sizeof fork) > 0 && fork.mask & (IN_ATTRIB | IN_MODIFY)) {
       int pid = queues[kq].pid_by_watch[fork.wd % MOST_WATCHES];
-      *event = (struct kevent){pid, EVFILT_PROC, 0, NOTE_FORK};
+      *event = (struct kevent){pid, EVFILT_PROC, 0, fork.mask & IN_ATTRIB ? NOTE_FORK : NOTE_EXEC};
       return 1;
     }
   }

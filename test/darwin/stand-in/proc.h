@@ -16,9 +16,10 @@ struct task {
   uint64_t id, user_ticks, system_ticks, start_ticks, stack;
 };
 
-// What Darwin's kernel remembers and Linux's does not. `argc` is 0 where it is unknown.
+// What Darwin's kernel remembers and Linux's does not. What is unknown is 0.
 struct lineage {
   uint64_t parent_id;
+  uint32_t version, original_parent_version;
   int argc;
 };
 
@@ -55,7 +56,7 @@ static uint64_t id_of(int pid) {
   return read_task(pid, &task) ? task.id : 0;
 }
 
-// One file a process. Touching it tells whoever watches that the process has forked.
+// One file a process. To whoever watches it, a touch is a fork and a write is an exec.
 static char *lineage_path(uint64_t id, char path[PATH_MAX]) {
   snprintf(path, PATH_MAX, FOLDER "/lineage/%lu", id);
   return path;
@@ -68,4 +69,12 @@ static int read_lineage(uint64_t id, struct lineage *lineage) {
   int found = read(fd, lineage, sizeof *lineage) == sizeof *lineage;
   close(fd);
   return found;
+}
+
+// Every exec moves the stack. A process that is exiting has none, and keeps its last version.
+static uint32_t version_of(struct task *task) {
+  struct lineage lineage;
+  if (!task->stack && read_lineage(task->id, &lineage)) return lineage.version;
+  const uint64_t MIX = 0x9e3779b97f4a7c15;
+  return (task->id * MIX ^ task->stack) * MIX >> 32;
 }

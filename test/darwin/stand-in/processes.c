@@ -23,8 +23,12 @@ static uint64_t read_field(int pid, const char *name) {
 
 static int is_own(int pid) { return geteuid() == 0 || read_field(pid, "\nUid:") == geteuid(); }
 
-// Every exec moves the stack.
-static uint32_t version_of(struct task *task) { return task->stack >> 4 ^ task->start_ticks; }
+// Darwin's does not find a zombie.
+pid_t getsid(pid_t pid) {
+  struct task task;
+  if (pid && (!read_task(pid, &task) || task.state == 'Z')) return FAIL(ESRCH, -1);
+  return syscall(SYS_getsid, pid);
+}
 
 static uint64_t boot_seconds(void) {
   static uint64_t seconds;
@@ -97,10 +101,9 @@ int proc_pidpath(int pid, char *path, uint32_t room) {
   return length;
 }
 
-// These stand for Apple's own programs under SIP. Perl and Node stand for a user's.
+// These stand for Apple's own programs under SIP, Perl among them.
 static int is_restricted(const char *path) {
-  const char *name = strrchr(path, '/') + 1;
-  return !strcmp(name, "dash") || !strcmp(name, "bash") || !strcmp(name, "sleep");
+  return !strncmp(path, "/bin/", 5) || !strncmp(path, "/usr/bin/", 9);
 }
 
 // The target's live stack, so a new title shows as it would there.
@@ -108,6 +111,9 @@ static int read_arguments(int pid, char *into, size_t *size) {
   static const char APPLE_STRINGS[] = "\0\0\0ptr_munge=\0main_stack=";
   struct lineage lineage = {0};
   if (*size > DARWIN_ARG_MAX || !is_own(pid)) return FAIL(EINVAL, -1);
+#ifdef FAULT_OTHERS_ARGUMENTS
+  if (pid != getpid()) return FAIL(EINVAL, -1);
+#endif
   if (*size < DARWIN_ARG_MAX) return memset(into, 'x', *size), 0;
 
   memset(into, 0, 4096 + 16);
@@ -122,6 +128,9 @@ static int read_arguments(int pid, char *into, size_t *size) {
   for (char *at = start; at < end; at++) strings += !*at;
   read_lineage(id_of(pid), &lineage);
   PUT(int32_t, into, 0, lineage.argc && lineage.argc < strings ? lineage.argc : strings);
+#ifdef FAULT_OTHERS_ENVIRONMENT
+  if (pid != getpid()) return *size = end - into, 0;
+#endif
   if (!is_restricted(into + 4)) {
     if ((length = read_proc(pid, "environ", end, DARWIN_ARG_MAX / 2)) < 0) return FAIL(EIO, -1);
     end = mempcpy(end + length, APPLE_STRINGS, sizeof APPLE_STRINGS);
@@ -143,7 +152,7 @@ int sysctl(int *name, unsigned count, void *into, size_t *size, void *new, size_
 
 int proc_pidinfo(int pid, int flavor, uint64_t find_zombies, void *into, int room) {
   struct task task;
-  struct lineage lineage;
+  struct lineage lineage = {0};
   if (flavor != 17 || room < 56) return FAIL(EINVAL, 0);
   if (!read_task(pid, &task) || (task.state == 'Z' && !find_zombies)) return FAIL(ESRCH, 0);
   memset(into, 0xaa, 56);
@@ -152,17 +161,33 @@ int proc_pidinfo(int pid, int flavor, uint64_t find_zombies, void *into, int roo
   PUT(uint64_t, into, 24, read_lineage(task.id, &lineage) ? lineage.parent_id : id_of(task.parent));
 #endif
   PUT(uint32_t, into, 32, version_of(&task));
+#if defined(NO_ORIGINAL_PARENT)
+  PUT(uint32_t, into, 36, 0);
+#elif !defined(FAULT_ORIGINAL_PARENT)
+  PUT(uint32_t, into, 36, lineage.original_parent_version);
+#endif
+#ifdef FAULT_VERSIONS
+  PUT(uint32_t, into, 32, 1);
+#endif
   return 56;
 }
 
-// Apple silicon's ticks, of which there are 24 million a second.
-int mach_timebase_info(uint32_t *timebase) { return timebase[0] = 125, timebase[1] = 3, 0; }
+// Apple silicon's ticks, of which there are 24 million a second. Rosetta claims an Intel Mac's.
+int mach_timebase_info(uint32_t *timebase) {
+#if defined(ROSETTA) || defined(FAULT_TIMEBASE)
+  return timebase[0] = 1, timebase[1] = 1, 0;
+#endif
+  return timebase[0] = 125, timebase[1] = 3, 0;
+}
 
 int proc_pid_rusage(int pid, int flavor, void *into) {
   struct task task;
   if (flavor != 0) return FAIL(EINVAL, -1);
   if (!read_task(pid, &task)) return FAIL(ESRCH, -1);
   if (!is_own(pid)) return FAIL(EPERM, -1);
+#ifdef FAULT_OTHERS_USAGE
+  if (pid != getpid()) return FAIL(EPERM, -1);
+#endif
   memset(into, 0, 96);
   PUT(uint64_t, into, 16, task.user_ticks * 240000);
   PUT(uint64_t, into, 24, task.system_ticks * 240000);
@@ -191,6 +216,11 @@ int proc_signal_with_audittoken(uint32_t *token, int signal) {
 #endif
 
 int sysctlbyname(const char *name, char *into, size_t *size, void *new, size_t new_size) {
+#ifdef ROSETTA
+  if (!strcmp(name, "sysctl.proc_translated") && *size >= 4) {
+    return PUT(int, into, 0, 1), *size = 4, 0;
+  }
+#endif
   if (strcmp(name, "kern.bootsessionuuid") || new || new_size) return FAIL(ENOENT, -1);
   if (*size < 37) return FAIL(ENOMEM, -1);
   read_proc(1, "../sys/kernel/random/boot_id", into, 37);
