@@ -84,7 +84,9 @@ describe("facts, on the darwin back end", () => {
       const [program, ...flags] = unshare(...NEW_PID_NAMESPACE);
       const launchd = ["perl", darwinFixture("launchd.pl"), folder, OWN_PERL];
       const opener = [process.execPath, darwinFixture("opener.mjs"), folder];
-      const { stdout } = await execa(program, [...flags, ...launchd, ...opener]);
+      // From in there, the other tests' rosters would look spent, and be removed.
+      const env = await buildStandIn(folder);
+      const { stdout } = await execa(program, [...flags, ...launchd, ...opener], { env });
       assert.deepEqual(JSON.parse(stdout), {
         startedBySystem: ["in-launchd-session", "application"],
         members: ["application"],
