@@ -72,6 +72,7 @@ test("with every key set, the controller is given each option that is its own, a
   const scene = createScene(t);
   const own = {
     ...{ stateDir: scene.stateDir, cwd: scene.folder, terminal: true, legacy: false, keep: ["a"] },
+    keepShared: false,
     ...{ permissionMode: "deny-all", nonInteractivePermissions: "deny", probeAgent: "mock" },
     ...{ graceMs: 1, eofGraceMs: 2, retentionMs: 3, maxFinishedLeases: 4, wrapperPath: WRAPPER },
     ...{

@@ -15,7 +15,7 @@ try {
 
   const results: boolean[] = [];
   for (const [file, mutations] of Object.entries(MUTATIONS)) {
-    const suite = `test/simulator/${file === "platform/signal.ts" ? "signal" : "reap"}.test.ts`;
+    const suite = `test/simulator/${file.startsWith("platform/signal") ? "signal" : "reap"}.test.ts`;
     if (await firstFailure(suite)) throw new Error(`${suite} fails with no mutation`);
     console.log(file);
     for (const [check, without] of mutations) {

@@ -94,8 +94,15 @@ export const PIDS: Row[] = [
     ...LOST,
     reason: /restarted/,
   },
+  {
+    name: "the lease's host could not read the boot id",
+    arrange: (world) => (world.launch().lease.realm = { ...world.here, boot: "" }),
+    signals: ["TERM adapter", "TERM root"],
+    state: "closed",
+  },
   ...Object.entries({
     "pid namespace": { namespace: "other" },
+    "machine, whose boot id could not be read": { machine: "other", boot: "" },
     machine: { machine: "other", boot: "other" },
   }).map(([place, realm]): Row => ({
     name: `the lease is from another ${place}`,
