@@ -36,6 +36,7 @@ export type {
   CleanupReport,
   Containment,
   Ending,
+  Enforcement,
   LeaseState,
   LifecycleEvent,
   OwnedProcessTree,

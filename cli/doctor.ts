@@ -5,8 +5,8 @@ import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { execaNode } from "execa";
-import type { Containment } from "../leases/internal.ts";
-import { findGaps, findRunning } from "../operator/index.ts";
+import { describeEnforcement, type Containment } from "../leases/internal.ts";
+import { findGaps, findLimits, findRunning } from "../operator/index.ts";
 import { EXIT } from "./exit.ts";
 import { escapeControls, paint, print, printJson } from "./print.ts";
 import { findState, type Caller, type CommonOptions } from "./state-dir.ts";
@@ -51,6 +51,7 @@ export async function doctor(options: CommonOptions, caller: Caller): Promise<nu
   } finally {
     await rm(scratch, { recursive: true, force: true, maxRetries: 5 });
   }
+  checks.push(await checkLimits(stateDir));
   for (const { problem, remedy } of await findGaps(stateDir)) {
     checks.push({ ok: false, finding: problem, remedy });
   }
@@ -107,6 +108,14 @@ function checkBackEnd({ backEnd, fallbackReason }: Containment): Check {
   return { ok: false, finding: `${finding}, because ${fallbackReason}.`, remedy };
 }
 
+/** Sampling is weaker than the kernel, but lets no process escape, so it is no gap. */
+async function checkLimits(stateDir: string): Promise<Check> {
+  const { hostPid, ...limits } = await findLimits(stateDir);
+  const host = hostPid === undefined ? "a host started from here" : `the host (pid ${hostPid})`;
+  const finding = `For ${host}, ${describeEnforcement(limits)}.`;
+  return { ok: true, finding, remedy: limits.remedy };
+}
+
 function checkEnding(ending: string, survivors: number[], { backEnd }: Containment): Check {
   const daemon = "A daemon that ignores SIGTERM and erased its environment";
   if (survivors.length === 0) return { ok: true, finding: `${daemon} is stopped when ${ending}.` };
@@ -117,5 +126,8 @@ function checkEnding(ending: string, survivors: number[], { backEnd }: Containme
 
 function drawCheck({ ok, finding, remedy }: Check): string[] {
   const label = ok ? paint("green", "ok ") : paint("yellow", "gap");
-  return [`${label}  ${escapeControls(finding)}`, ...(remedy ? [`     ${remedy}`] : [])];
+  return [
+    `${label}  ${escapeControls(finding)}`,
+    ...(remedy ? [`     ${escapeControls(remedy)}`] : []),
+  ];
 }

@@ -45,7 +45,7 @@ function drawEntry(entry: HistoryEntry): string[] {
     ending?.peakMemoryBytes !== undefined && `peak ${describeMemory(ending.peakMemoryBytes)}`,
     hasStderr && "stderr kept",
   ].filter(Boolean);
-  const list = (title: string, processes: HistoryEntry["spared"]): string[] => {
+  const list = (title: string, processes: HistoryEntry["stopped"]): string[] => {
     const names = processes?.map(({ name, pid }) => `${name} (${pid})`).join(", ");
     return names ? [`  ${title}: ${escapeControls(names)}`] : [];
   };
@@ -54,7 +54,14 @@ function drawEntry(entry: HistoryEntry): string[] {
     `${drawTime(endOf(entry))}  ${drawKey(sessionKey)}  ${facts.join(", ")}`,
     `  ${drawEnding(entry)}`,
     ...list("stopped with it", stopped),
-    ...list("left running on purpose", spared),
+    ...list(
+      "left running on purpose",
+      spared?.filter(({ hasEnded }) => !hasEnded),
+    ),
+    ...list(
+      "spared, but ended since",
+      spared?.filter(({ hasEnded }) => hasEnded),
+    ),
     ...(output ? ["  its stderr ended with:", ...output] : []),
   ];
 }

@@ -101,9 +101,10 @@ function drawSession(
   trees: TreeStatus[],
 ): string {
   const owner = row?.ownerSessionKey === key ? undefined : row?.ownerSessionKey;
-  const { memoryBytes, cpuMs, processCount } = sumUsage(trees);
+  const { memoryBytes, peakMemoryBytes, cpuMs, processCount } = sumUsage(trees);
   const usage = [
     describeMemory(memoryBytes),
+    peakMemoryBytes !== undefined && `peak ${describeMemory(peakMemoryBytes)}`,
     `${cpuMs < 60_000 ? `${(cpuMs / 1000).toFixed(1)}s` : drawDuration(cpuMs)} of CPU`,
     count(processCount, "process", "processes"),
   ];

@@ -81,9 +81,10 @@ async function create(
     const changed = Object.keys(changes).map((name) => [name, given[name as keyof typeof given]]);
     Object.assign(settings, Object.fromEntries(changed));
     warnOfUnmetLimits(prepared.platform, changes, state.emit);
-    host.applySettings();
+    const applied = host.applySettings();
     registry.applySettings();
     retention.applySettings();
+    await applied;
     if (!isGuest) await shareSettings(state, settings);
   }
 

@@ -31,6 +31,7 @@ export const adjustableOptions = lifecycleOptions.pick({
   idleTimeoutMs: true,
   maxLiveSessions: true,
   maxMemoryBytes: true,
+  maxProcesses: true,
   oomScoreAdj: true,
   retentionMs: true,
   maxFinishedLeases: true,

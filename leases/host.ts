@@ -5,7 +5,7 @@ import { multiplexersIn } from "../wrapper/keep.ts";
 import { combineReports, type CleanupReport, type TreeReport } from "./cleanup/cleanup.ts";
 import { ExpiryTimer } from "./cleanup/expiry-timer.ts";
 import { reap, type ReapOptions } from "./cleanup/reap.ts";
-import { MemoryWatch } from "./memory.ts";
+import { Limiter } from "./limits/limiter.ts";
 import { DEFAULT_OOM_SCORE_ADJ, readDryRun, type LeaseSettings } from "./options.ts";
 import type { Preparation } from "./prepare.ts";
 import { earliestBirth } from "./proof/evidence.ts";
@@ -27,7 +27,7 @@ export class LeaseHost implements TreeHost {
   /** Read anew each time, so a change needs only a call to `applySettings`. */
   readonly settings: LeaseSettings;
   readonly observer: Observer<Platform>;
-  readonly memory: MemoryWatch;
+  readonly limiter: Limiter;
   #isShutDown = false;
   readonly #id = randomUUID();
   /** Those whose lease is unfinished, by its id. */
@@ -47,7 +47,7 @@ export class LeaseHost implements TreeHost {
       wrapperRoot: state.wrapperRoot,
       readLeases: async () => [...(await this.#othersLeases()), ...this.#ownLeases],
     });
-    this.memory = new MemoryWatch(this, this.#trees);
+    this.limiter = new Limiter(this, this.#trees, prepared);
     const periods = { eofGraceMs: settings.eofGraceMs, graceMs: settings.graceMs };
     const orders = { stateDir: state.path, controllerId: this.#id, periods };
     this.#watchdog = reaper && new Watchdog(reaper.path, orders, state.emit);
@@ -55,17 +55,17 @@ export class LeaseHost implements TreeHost {
       wrapperPath: wrapper.path,
       folders: ownFolders,
     });
-    this.applySettings();
+    void this.applySettings();
   }
 
   get #ownLeases(): AcpxProcessLease[] {
     return [...this.#trees.values()].map(({ lease }) => lease);
   }
 
-  applySettings(): void {
+  applySettings(): Promise<void> {
     if (!this.#isShutDown)
       this.#expiry.start(() => Promise.allSettled([this.#retry(), this.#reapAbandoned()]));
-    this.memory.refresh();
+    return this.limiter.applySettings();
   }
 
   /** Stores a lease. Only then may its tree be started. */
@@ -116,10 +116,10 @@ export class LeaseHost implements TreeHost {
     this.#watchdog?.post();
   }
 
-  async onFinished({ lease }: LeasedTree): Promise<void> {
-    this.#trees.delete(lease.leaseId);
+  async onFinished(tree: LeasedTree): Promise<void> {
+    this.#trees.delete(tree.lease.leaseId);
     this.#expiry.countFinished();
-    this.memory.refresh();
+    await this.limiter.onFinished(tree);
     if (this.#trees.size === 0) await this.#watchdog?.dismiss();
   }
 
@@ -134,8 +134,10 @@ export class LeaseHost implements TreeHost {
     await reaper?.restore();
 
     const command = wrapCommand(wrapper.command, request, settings);
+    const leaseId = randomUUID();
+    const cgroup = this.limiter.cgroups.pathFor(leaseId, request);
     const lease: AcpxProcessLease = {
-      leaseId: randomUUID(),
+      leaseId,
       gatewayInstanceId: this.observer.gatewayInstanceId,
       sessionKey: request.key,
       wrapperRoot: state.wrapperRoot,
@@ -147,6 +149,7 @@ export class LeaseHost implements TreeHost {
       ...identity,
       controllerId: this.#id,
       ...(request.role && { role: request.role }),
+      ...(cgroup !== undefined && { cgroup }),
       keep: settings.keep,
       ...(!settings.keepShared && { keepShared: false }),
       multiplexers: multiplexersIn(request.env),
@@ -164,7 +167,7 @@ export class LeaseHost implements TreeHost {
     await makePrivateFolder(state.notes.folder).catch(() => undefined);
     await state.leases.save(lease).catch(cannotWrite);
     this.#trees.set(lease.leaseId, tree);
-    this.memory.refresh();
+    this.limiter.onOpened(tree);
     if (this.#isShutDown) void tree.stop(SHUTDOWN);
     return tree;
   }

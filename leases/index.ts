@@ -7,6 +7,7 @@ export { createSupervisor } from "./supervisor.ts";
 export type { CleanupReport, TreeReport } from "./cleanup/cleanup.ts";
 export type { ReapOptions } from "./cleanup/reap.ts";
 export type { LifecycleEvent, ProcessSummary, SparedProcess } from "./events.ts";
+export type { Enforcement } from "./limits/enforcement.ts";
 export type { SupervisorOptions } from "./options.ts";
 export type { Containment } from "./prepare.ts";
 export type { OwnedProcessTree } from "./proof/owned-tree.ts";

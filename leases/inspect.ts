@@ -1,3 +1,4 @@
+import { readCgroupUsage } from "../platform/linux/cgroups/index.ts";
 import type { LiveProcess, Platform, Usage } from "../platform/types.ts";
 import { Cleanup, type Target } from "./cleanup/cleanup.ts";
 import { look } from "./cleanup/sweep.ts";
@@ -15,8 +16,17 @@ export type ProcessStatus = ProcessSummary &
     sparedBecause?: string;
   };
 
-/** Of the processes that a clean-up would stop. Linux counts a page that they share only once. */
-export type TreeUsage = { memoryBytes: number; cpuMs: number; processCount: number };
+/**
+ * Of the processes that a clean-up would stop. Linux counts a page that they share only once.
+ * Where there is a cgroup, memory and CPU are of all that is in it, and are given with the agent's tree.
+ */
+export type TreeUsage = {
+  memoryBytes: number;
+  cpuMs: number;
+  processCount: number;
+  /** Where it has a cgroup. It includes file cache. */
+  peakMemoryBytes?: number;
+};
 
 /** Usage is there for a verified tree, and activity for an agent whose host is alive. */
 export type TreeStatus = Subject &
@@ -57,7 +67,10 @@ export async function inspect(
     const tree = { ...subject, lease, processes: [...members, ...spared] };
     if (answer !== "ours") return { ...tree, status: answer, reason };
 
-    const usage = sumUsage(members.map((member) => ({ ...member, processCount: 1 })));
+    const usage = {
+      ...sumUsage(members.map((member) => ({ ...member, processCount: 1 }))),
+      ...usageInCgroup(lease),
+    };
     if (!lease || evidence instanceof Error || !hostIsAlive(lease, evidence)) {
       return { ...tree, ...usage, status: "orphan", reason: `its host is dead; ${reason}` };
     }
@@ -66,10 +79,17 @@ export async function inspect(
   });
 }
 
+function usageInCgroup(lease: AcpxProcessLease | undefined): Partial<TreeUsage> | undefined {
+  const usage = lease?.cgroup === undefined ? undefined : readCgroupUsage(lease.cgroup);
+  return usage && lease?.role === "terminal" ? { memoryBytes: 0, cpuMs: 0 } : usage;
+}
+
 export function sumUsage(parts: Partial<TreeUsage>[]): TreeUsage {
   const total = (field: keyof TreeUsage): number =>
     parts.reduce((sum, part) => sum + (part[field] ?? 0), 0);
+  const peakMemoryBytes = total("peakMemoryBytes");
   return {
+    ...(peakMemoryBytes > 0 && { peakMemoryBytes }),
     memoryBytes: total("memoryBytes"),
     cpuMs: total("cpuMs"),
     processCount: total("processCount"),

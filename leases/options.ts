@@ -8,6 +8,10 @@ const DEFAULT_EOF_GRACE_MS = 1500;
 export const DEFAULT_OOM_SCORE_ADJ = 500;
 const WEEK_MS = 7 * 24 * 60 * 60 * 1000;
 const MIB = 1024 * 1024;
+/** A wrapper's own threads are in the cgroup while it starts a command, and Node has a dozen. */
+const FEWEST_PROCESSES = 32;
+/** As many pids as Linux can have. */
+const MOST_PROCESSES = 2 ** 22;
 
 export const text = z.string().min(1);
 export const delay = z.int32().min(0);
@@ -33,6 +37,8 @@ export const supervisorOptions = z.object({
   maxFinishedLeases: z.int().min(0).default(1000),
   /** A tree that uses more memory than this is stopped. Off by default. */
   maxMemoryBytes: z.int().min(MIB, `Expected bytes, at least ${MIB}, or no limit`).optional(),
+  /** How many processes a tree may have. In a cgroup, each thread counts as one. Off by default. */
+  maxProcesses: z.int().min(FEWEST_PROCESSES).max(MOST_PROCESSES).optional(),
   /** From 0 to 1000: how much Linux prefers to kill a tree when memory runs out. Default 500. */
   oomScoreAdj: z.int().min(0).max(1000).optional(),
   /** A wrapper executable to use in place of this package's own. */

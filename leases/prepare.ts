@@ -1,8 +1,10 @@
 import { isMainThread } from "node:worker_threads";
 import { loadPlatform } from "../platform/index.ts";
+import type { Place } from "../platform/linux/cgroups/index.ts";
 import type { Platform } from "../platform/types.ts";
 import { LEASE_VARIABLE } from "../wrapper/protocol.ts";
 import type { Emit } from "./events.ts";
+import { findEnforcement, type Enforcement } from "./limits/enforcement.ts";
 import { DEFAULT_OOM_SCORE_ADJ, warn, type LeaseSettings } from "./options.ts";
 import {
   installReaper,
@@ -24,6 +26,9 @@ export type Preparation = {
   identity: Pick<AcpxProcessLease, "realm" | "host" | "hostThread">;
   wrapper: InstalledWrapper;
   reaper?: Installed;
+  limits: Enforcement;
+  /** Where it may make cgroups. */
+  place?: Place;
 };
 
 /** What holds a host's trees. */
@@ -34,6 +39,7 @@ export type Containment = {
   wrapperPath: string;
   /** Set when the wrapper runs on the host's Node. */
   whyNoBinary?: string;
+  limits: Enforcement;
 };
 
 /** Makes a state directory ready for leases, and finds out who this host is. */
@@ -58,16 +64,34 @@ export async function prepareHost(state: StateDir, settings: LeaseSettings): Pro
   const gatewayInstanceId = await claimInstanceId(state).catch((error: unknown) => {
     throw unwritable(state.path, error);
   });
-  const wrapper = await installWrapper(state.wrapperRoot, settings.wrapperPath);
+  const [wrapper, enforcement] = await Promise.all([
+    installWrapper(state.wrapperRoot, settings.wrapperPath),
+    findEnforcement(platform),
+  ]);
   // A Job ends with its wrapper, so on Windows no tree is left for a watchdog to find.
   const reaper =
     platform.name === "windows" ? undefined : await installReaper(state.wrapperRoot, wrapper);
-  return { state, settings, platform, gatewayInstanceId, identity, wrapper, reaper };
+  return {
+    state,
+    settings,
+    platform,
+    gatewayInstanceId,
+    identity,
+    wrapper,
+    reaper,
+    ...enforcement,
+  };
 }
 
-export function containmentOf({ platform, wrapper }: Preparation): Containment {
+export function containmentOf({ platform, wrapper, limits }: Preparation): Containment {
   const { name: backEnd, fallbackReason } = platform;
-  return { backEnd, fallbackReason, wrapperPath: wrapper.path, whyNoBinary: wrapper.whyNoBinary };
+  return {
+    backEnd,
+    fallbackReason,
+    wrapperPath: wrapper.path,
+    whyNoBinary: wrapper.whyNoBinary,
+    limits,
+  };
 }
 
 export function warnOfUnmetLimits(

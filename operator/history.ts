@@ -8,6 +8,7 @@ import {
   type AcpxProcessLease,
 } from "../leases/internal.ts";
 import { lookUp } from "./lookup.ts";
+import { lookForSpared } from "./spared.ts";
 import { openFromOutside } from "./state.ts";
 
 const querySchema = z.object({
@@ -21,7 +22,9 @@ const querySchema = z.object({
 
 export type HistoryQuery = z.input<typeof querySchema>;
 
-export type HistoryEntry = AcpxProcessLease & {
+export type HistoryEntry = Omit<AcpxProcessLease, "spared"> & {
+  /** `hasEnded` is as of now, and is absent where that cannot be told from here. */
+  spared?: { pid: number; name: string; hasEnded?: boolean }[];
   hasStderr: boolean;
   /** It can hold secrets, so it is there only where a target leads to this one lease. */
   stderr?: string;
@@ -32,7 +35,7 @@ export async function readHistory(
   options: LifecycleOptions & HistoryQuery,
 ): Promise<{ leases: HistoryEntry[]; total: number }> {
   const { target, since = -Infinity, failed, limit } = parseInput(querySchema, options, "options");
-  const { state } = await openFromOutside(options, Object.keys(querySchema.shape));
+  const { state, observer } = await openFromOutside(options, Object.keys(querySchema.shape));
   const all = await state.leases.all();
   const matches = (target === undefined ? all : lookUp(state, all, target))
     .filter((lease) => isFinished(lease) && endOf(lease) >= since && (!failed || hasFailed(lease)))
@@ -40,8 +43,12 @@ export async function readHistory(
 
   const shown = matches.slice(0, limit);
   const isOne = target !== undefined && shown.length === 1;
+  const hasEnded = await lookForSpared(observer.system, shown);
   const leases = shown.map((lease) => ({
     ...lease,
+    ...(lease.spared && {
+      spared: lease.spared.map((each) => ({ ...each, hasEnded: hasEnded(lease, each.pid) })),
+    }),
     hasStderr: state.notes.has(lease.leaseId, "stderr"),
     ...(isOne && { stderr: state.notes.read(lease.leaseId, "stderr")?.text }),
   }));

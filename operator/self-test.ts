@@ -2,10 +2,12 @@
 import type { LifecycleOptions } from "../controller/stored.ts";
 import {
   Cleanup,
+  findEnforcement,
   LeaseTarget,
   look,
   openStateDir,
   type AcpxProcessLease,
+  type Enforcement,
 } from "../leases/internal.ts";
 import { loadPlatform } from "../platform/index.ts";
 import type { Gap } from "../platform/types.ts";
@@ -29,6 +31,15 @@ export async function findChildren(): Promise<number[]> {
 export async function findGaps(stateDir?: string): Promise<Gap[]> {
   const leases = stateDir === undefined ? [] : await openStateDir(stateDir).leases.all();
   return (await loadPlatform()).gaps?.(leases.at(-1)?.host?.pid) ?? [];
+}
+
+/** For a state directory's last host while that runs, and otherwise for one that is started from here. */
+export async function findLimits(stateDir: string): Promise<Enforcement & { hostPid?: number }> {
+  const platform = await loadPlatform();
+  const host = (await openStateDir(stateDir).leases.all()).at(-1)?.host;
+  const isRunning = host && (await platform.find(host.pid))?.birth === host.birth;
+  const hostPid = isRunning ? host.pid : undefined;
+  return { ...(await findEnforcement(platform, hostPid)).limits, hostPid };
 }
 
 export async function findRunning(pids: number[]): Promise<number[]> {

@@ -27,11 +27,15 @@ export type Usage = {
   childCpuMs?: number;
 };
 
+export type Size = { memoryBytes: number; processCount: number };
+
+export type Limits = { maxMemoryBytes?: number; maxProcesses?: number };
+
 /**
- * By root pid, the resident bytes of all that is below each wrapper, without the roots that are
+ * By root pid, the resident size of all that is below each wrapper, without the roots that are
  * gone. Shared pages count in full for each process, so it is a cheap upper bound on `usage`.
  */
-export type Meter = (roots: readonly ProcessIdentity[]) => Promise<Map<number, number>>;
+export type Meter = (roots: readonly ProcessIdentity[]) => Promise<Map<number, Size>>;
 
 /** Something about this machine that weakens containment. */
 export type Gap = { problem: string; remedy: string };
@@ -84,6 +88,10 @@ export type Command = readonly [string, ...string[]];
 export type ContainOptions = {
   mark?: string;
   oomScoreAdj?: number;
+  /** On Linux, the cgroup that the command is to be born in. */
+  cgroup?: string;
+  /** On Windows, for its Job. */
+  limits?: Limits;
   /** The command stays in this process's session and group, and so keeps its terminal. */
   inTerminal?: boolean;
   ignoredSignals?: readonly number[];
@@ -106,6 +114,9 @@ export interface Container {
   /** Set where `isEmpty` always knows, so that false means that something is left. */
   readonly countsMembers?: boolean;
   readonly exited: Promise<ExitStatus>;
+  readonly isInCgroup?: boolean;
+  /** The most memory that the command used, once it has exited. Absent where the OS does not say. */
+  peakBytes?(): number;
   /** True only when the OS can vouch for it without a listing. */
   isEmpty(): boolean;
   /** Whether a member's stdout is the command's stdout or stderr. Absent where that cannot be seen. */

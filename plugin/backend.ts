@@ -5,6 +5,7 @@ import {
   type LifecycleController,
   type SessionState,
 } from "../controller/index.ts";
+import { describeEnforcement } from "../leases/internal.ts";
 import type { Command } from "../platform/types.ts";
 import { findGaps } from "../operator/index.ts";
 import { ModelSetter } from "./choices.ts";
@@ -89,10 +90,11 @@ export function createBackend(
     },
     async doctor() {
       const report = await runtime.doctor();
-      const { backEnd, fallbackReason, whyNoBinary } = containment;
+      const { backEnd, fallbackReason, whyNoBinary, limits } = containment;
       const notes = [
         `processes are tracked by the ${backEnd} back end${fallbackReason ? `, because ${fallbackReason}` : ""}`,
         ...(whyNoBinary ? [`the wrapper runs on the Gateway's Node, because ${whyNoBinary}`] : []),
+        `${describeEnforcement(limits)}${limits.remedy ? `. ${limits.remedy}` : ""}`,
         ...(await findGaps()).map(({ problem, remedy }) => `${problem} ${remedy}`),
         ...warnings,
       ].map((note) => `acpx-lifecycle: ${note}`);

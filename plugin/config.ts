@@ -64,6 +64,7 @@ export const configSchema = z.strictObject({
   idleTimeoutMs: z.number().optional(),
   maxLiveSessions: z.number().optional(),
   maxMemoryBytes: z.number().optional(),
+  maxProcesses: z.number().optional(),
   oomScoreAdj: z.number().optional(),
   closedSessionRetentionMs: z.number().optional(),
   withholdEnv: variableNames,

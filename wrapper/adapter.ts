@@ -22,6 +22,7 @@ export async function startAdapter(
       ...options,
       mark,
       oomScoreAdj: request?.oomScoreAdj,
+      limits: request?.limits,
       passesDescriptors: !isUnderHost,
     });
     const { adapterPid, groupId, exited } = container;
@@ -30,8 +31,11 @@ export async function startAdapter(
       adapterPid,
       processGroupId: groupId,
       fallbackReason: platform.fallbackReason,
+      isInCgroup: container.isInCgroup,
     });
-    void exited.then((status) => report({ type: "exited", status }));
+    void exited.then((status) =>
+      report({ type: "exited", status, peakBytes: container.peakBytes?.() }),
+    );
     return container;
   } catch (error) {
     report({ type: "failed", code: errorCode(error) });

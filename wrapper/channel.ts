@@ -2,7 +2,7 @@
  * The private line between a wrapper and the host that started it. It is asked for through the
  * environment.
  */
-import type { ExitStatus } from "../platform/types.ts";
+import type { ExitStatus, Limits } from "../platform/types.ts";
 
 export const CHANNEL_VARIABLE = "ACPX_WRAPPER_CHANNEL";
 export const CHANNEL_FD = 3;
@@ -20,6 +20,10 @@ export type ChannelRequest = {
   linger?: boolean;
   /** For the command and all that it starts. The wrapper keeps the host's. */
   oomScoreAdj?: number;
+  /** For a Windows Job. */
+  limits?: Limits;
+  /** The command is not started until the host's first order, which names a cgroup if it got one. */
+  awaitsCgroup?: boolean;
   /** As `--eof-grace-ms`, except that the host alone says when the end of input ends the tree. */
   eofGraceMs?: number;
   /** Held open, they keep SIGPIPE from a tree whose host has died. */
@@ -28,8 +32,8 @@ export type ChannelRequest = {
   notePath?: string;
 };
 
-/** What the host may write, as one line of JSON each, for a stop that has its own periods. */
-export type HostOrder = Partial<GracePeriods>;
+/** What the host may write, as one line of JSON each: a cgroup, or the periods of one stop. */
+export type HostOrder = Partial<GracePeriods> & { cgroup?: string };
 
 /** When a wrapper first signalled its tree, in Unix milliseconds, and the first that it signalled. */
 export type SignalledNote = {
@@ -39,10 +43,18 @@ export type SignalledNote = {
 
 /** What the wrapper writes, as one line of JSON each. */
 export type WrapperReport =
-  | { type: "started"; adapterPid: number; processGroupId?: number; fallbackReason?: string }
+  | {
+      type: "started";
+      adapterPid: number;
+      processGroupId?: number;
+      fallbackReason?: string;
+      isInCgroup?: boolean;
+    }
   /** The command could not be started. `code` is an errno's name, `problem` the wrapper's own. */
   | { type: "failed"; code?: string; problem?: string }
-  | { type: "exited"; status: ExitStatus }
+  | { type: "exited"; status: ExitStatus; peakBytes?: number }
+  /** The wrapper itself has had a signal to end. */
+  | { type: "told" }
   /** The tree is about to get its one polite signal. */
   | { type: "stopping" }
   /** The teardown is over. `survivors` outlasted it, and were not spared. Never empty if any did. */

@@ -5,7 +5,7 @@ import { catchRareSignals, ignoreSignal } from "../platform/rare-signals.ts";
 import type { Platform } from "../platform/types.ts";
 import { CHANNEL_FD } from "./channel.ts";
 import { PASSED_ON } from "./forward.ts";
-import { discardOutput, request } from "./host.ts";
+import { discardOutput, report, request } from "./host.ts";
 import { warn } from "./output.ts";
 import type { WrapperSettings } from "./protocol.ts";
 import { STDIN } from "./stdio.ts";
@@ -45,6 +45,7 @@ export class Endings {
     for (const signal of TERMINATING) {
       if (ignored.includes(constants.signals[signal])) continue;
       process.on(signal, () => job?.mayBeFromKeyboard(signal) || this.hurry(signal));
+      if (request) process.on(signal, () => report({ type: "told" }));
     }
     for (const signal of FATAL) process.on(signal, () => this.hurry());
     catchRareSignals(() => this.hurry(), ignored);
@@ -53,6 +54,11 @@ export class Endings {
       warn(errorMessage(error));
       this.hurry();
     });
+  }
+
+  /** A signal that came with the command's exit is heard only in the event loop's next round. */
+  hearSignals(): Promise<void> {
+    return new Promise((resolve) => setImmediate(() => setImmediate(resolve)));
   }
 
   watchClient(platform: Platform, { parentPid, eofGraceMs }: WrapperSettings): void {

@@ -33,7 +33,11 @@ export function report(message: WrapperReport): void {
 
 /** All that the host has ordered so far. */
 export function readOrders(): HostOrder {
-  if (!request || !stateOf(CHANNEL_FD).isReadable) return orders;
+  return request && stateOf(CHANNEL_FD).isReadable ? waitForOrders() : orders;
+}
+
+/** It blocks, but only until the host has written or died. */
+export function waitForOrders(): HostOrder {
   attempt(() => {
     const bytes = Buffer.alloc(ORDER_BYTES);
     const lines = bytes.toString("utf8", 0, readSync(CHANNEL_FD, bytes)).match(/.+/g) ?? [];

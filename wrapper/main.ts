@@ -8,7 +8,7 @@ import type { ExitStatus } from "../platform/types.ts";
 import { sendHandshake, startAdapter, tieToOwnLife } from "./adapter.ts";
 import { Endings } from "./endings.ts";
 import { forwardSignals, stopTogether } from "./forward.ts";
-import { report, request } from "./host.ts";
+import { report, request, waitForOrders } from "./host.ts";
 import { fail, warn } from "./output.ts";
 import { KILL_LIMIT_MS, WRAPPER_NAME } from "./protocol.ts";
 import { readSettings } from "./settings.ts";
@@ -28,13 +28,14 @@ async function supervise(): Promise<ExitStatus> {
     const evenWithChannel = settings.handshake;
     warn(`using process groups only: ${platform.fallbackReason}`, { evenWithChannel });
   }
+  const cgroup = request?.awaitsCgroup ? waitForOrders().cgroup : undefined;
   const job = request ? undefined : findJob();
   const ignored = (request ? undefined : platform.findIgnoredSignals?.()) ?? [];
   const endings = new Endings();
   endings.watchSignals(ignored, job);
   endings.watchClient(platform, settings);
 
-  const options = { inTerminal: !!job, ignoredSignals: ignored };
+  const options = { inTerminal: !!job, ignoredSignals: ignored, cgroup };
   const started = startAdapter(platform, settings.command, options);
   forwardSignals(platform, started, { ignored, job });
   const container = await started;
@@ -55,6 +56,7 @@ async function supervise(): Promise<ExitStatus> {
   // An adapter that is beyond reach never yields a status.
   const status = await Promise.race([container.exited, delay(KILL_LIMIT_MS).then(() => FAILED)]);
   if (container.isEmpty()) report({ type: "empty" });
+  if (request) await endings.hearSignals();
   report({ type: "done", survivors: tree.survivors });
   return status;
 }

@@ -134,7 +134,7 @@ export class Agent {
   }
 
   noteMemory(): void {
-    if (!this.tree.isEnding) void this.#host.memory.sample(this.tree);
+    if (!this.tree.isEnding) void this.#host.limiter.sampler.sample(this.tree);
   }
 
   checkOnSurvivor(): void {

@@ -1,5 +1,6 @@
 import type { ProcessIdentity } from "../../platform/types.ts";
 import { subjectOf, type ProcessSummary, type Subject } from "../events.ts";
+import { removeLeftover } from "../limits/leftover.ts";
 import { earliestBirth, HOSTED, type Evidence, type Verdict } from "../proof/evidence.ts";
 import { hostIsAlive, verifyLease } from "../proof/verify.ts";
 import { describeEnding } from "../store/ending.ts";
@@ -57,6 +58,7 @@ export class LeaseTarget implements Target {
       this.#hasClaimedSigterm = false;
       return report;
     }
+    await this.removeCgroup();
     const ending = report.ending ?? notes.read(leaseId, "stop") ?? { cause: "host-died" };
     // Another process may have stopped it, and not yet have said so.
     const wasStopped = report.outcome === "stopped" || notes.has(leaseId, "asked");
@@ -78,6 +80,10 @@ export class LeaseTarget implements Target {
       reason: describeEnding(ending),
     });
     return { ...report, ending };
+  }
+
+  protected removeCgroup(): Promise<void> {
+    return removeLeftover(this.lease, this.state.emit, { isBesideHost: false });
   }
 
   protected async store(lease: AcpxProcessLease): Promise<void> {
@@ -127,6 +133,10 @@ export class OwnTarget extends LeaseTarget {
     const isSame = gatewayInstanceId === evidence.gatewayInstanceId;
     return super.verify(isSame ? evidence : { ...evidence, gatewayInstanceId }, proven);
   }
+
+  protected override removeCgroup(): Promise<void> {
+    return removeLeftover(this.lease, this.state.emit, { isBesideHost: true });
+  }
 }
 
 /** The host knows best how a tree ended, so its word replaces anyone else's. */
@@ -141,6 +151,11 @@ export class HostedTarget extends OwnTarget {
   async amend(changes: Partial<AcpxProcessLease>): Promise<void> {
     this.lease = { ...this.lease, ...changes };
     await this.store(this.lease);
+  }
+
+  /** Its terminals may still be in it, and the host knows when the last has gone. */
+  protected override removeCgroup(): Promise<void> {
+    return Promise.resolve();
   }
 
   protected override store(lease: AcpxProcessLease): Promise<void> {

@@ -27,6 +27,11 @@ export type TreeHost = {
   state: StateDir;
   observer: Observer<Platform>;
   settings: GracePeriods;
+  limiter: {
+    admit(tree: LeasedTree, wrapper: WrapperProcess): Promise<void>;
+    confirm(tree: LeasedTree): Promise<void>;
+    explain(tree: LeasedTree, ending: Ending): Promise<Ending>;
+  };
   onSpawned(): void;
   onFinished(tree: LeasedTree): Promise<void>;
 };
@@ -134,7 +139,7 @@ export class LeasedTree {
 
   async #start(): Promise<WrapperProcess> {
     const { request, target } = this;
-    const { state, observer } = this.#host;
+    const { state, observer, limiter } = this.#host;
     await Promise.race([waitToSpawn(), this.#interrupted.promise]);
     if (this.isEnding) throw new StartError("it was stopped before it started");
     const wrapper = await spawnWrapper(this.#plan).catch((error: unknown) => {
@@ -148,7 +153,9 @@ export class LeasedTree {
     void wrapper.exited.then(() => this.stop());
 
     const interrupted = this.#interrupted.promise;
+    await limiter.admit(this, wrapper);
     await attach(target, observer.system, { wrapper, request, interrupted });
+    await limiter.confirm(this);
     const { fallbackReason } = wrapper.reports.started ?? {};
     if (fallbackReason !== undefined && observer.system.name !== "portable") {
       const reason = `its wrapper uses process groups only, so a daemon can escape: ${fallbackReason}`;
@@ -181,7 +188,7 @@ export class LeasedTree {
     await wrapper?.drain({ isEmpty: answer === "gone", hasSpared: spared.length > 0 });
 
     const isRetry = this.ending !== undefined;
-    const ending = (this.ending ??= this.#decideEnding(cleanup));
+    const ending = (this.ending ??= await this.#decideEnding(cleanup));
     const wasAsked = !!wrapper && (!!this.#intent || ending.cause === "stopped");
     const result = reconcile(cleanup, wrapper, { wasAsked, isRetry });
     const reason = isCleared(result) ? describeEnding(ending) : result.reason;
@@ -217,13 +224,14 @@ export class LeasedTree {
     await settlesWithin(wrapper.exited, ladder.graceMs + TEARDOWN_MARGIN_MS);
   }
 
-  #decideEnding(cleanup: Cleanup): Ending {
-    const { wrapper, isConfirmed, peakMemoryBytes, lease } = this;
+  async #decideEnding(cleanup: Cleanup): Promise<Ending> {
+    const { wrapper, isConfirmed, lease } = this;
     const intent = this.#intent ?? this.#stopRequest();
     const outlivedWrapper =
       cleanup.signalled.includes(lease.adapterPid ?? 0) && !wrapper?.reports.exited;
     const startFailure = this.#startFailure;
-    const ending = decideEnding({ wrapper, intent, startFailure, isConfirmed, outlivedWrapper });
+    const seen = decideEnding({ wrapper, intent, startFailure, isConfirmed, outlivedWrapper });
+    const ending = await this.#host.limiter.explain(this, seen);
 
     const isUnexpected =
       isFailure(ending) ||
@@ -233,7 +241,7 @@ export class LeasedTree {
     if (isUnexpected && !lease.role && text) {
       this.#host.state.notes.write(lease.leaseId, "stderr", { text });
     }
-    return { ...ending, ...(peakMemoryBytes !== undefined && { peakMemoryBytes }) };
+    return ending;
   }
 
   #stopRequest(): Intent | undefined {

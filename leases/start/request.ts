@@ -49,14 +49,16 @@ export function wrapCommand(
 }
 
 export function channelRequest(
-  { leaseId, role, oomScoreAdj }: AcpxProcessLease,
-  { eofGraceMs }: LeaseSettings,
+  { leaseId, role, oomScoreAdj, cgroup }: AcpxProcessLease,
+  { eofGraceMs, maxMemoryBytes, maxProcesses }: LeaseSettings,
   notes: Notes,
 ): ChannelRequest {
   return {
     hostPid: process.pid,
     linger: role === "terminal",
     oomScoreAdj,
+    limits: { maxMemoryBytes, maxProcesses },
+    awaitsCgroup: cgroup !== undefined,
     eofGraceMs: role ? 0 : eofGraceMs,
     notePath: notes.pathOf(leaseId, "signalled"),
   };

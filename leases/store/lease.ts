@@ -39,6 +39,8 @@ export type AcpxProcessLease = {
   multiplexers?: string[];
   /** What its processes were given, and those that are spared give up. */
   oomScoreAdj?: number;
+  /** The folder of the cgroup that holds it to its limits. A terminal has its agent's. */
+  cgroup?: string;
   endedAt?: number;
   /** Absent until the lease is finished, and on some old ones. */
   ending?: Ending;
@@ -76,6 +78,7 @@ export const leaseSchema = z.object({
   keepShared: z.boolean().optional(),
   multiplexers: z.array(z.string()).optional(),
   oomScoreAdj: z.number().optional(),
+  cgroup: z.string().optional(),
   endedAt: z.number().optional(),
   ending: endingSchema.optional(),
   spared: processes.optional(),

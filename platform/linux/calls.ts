@@ -16,6 +16,7 @@ const F_SETFD = 2;
 const F_GETFL = 3;
 const F_SETFL = 4;
 const WNOHANG = 1;
+const RUSAGE = { longs: 18, peakKib: 4 };
 const POSIX_SPAWN_SETSIGDEF = 0x04;
 const POSIX_SPAWN_SETSIGMASK = 0x08;
 const POSIX_SPAWN_SETSID = 0x80;
@@ -53,7 +54,7 @@ export type LinuxCalls = {
   /** Starts a command with this very environment, and the default action for every other signal. */
   spawn(command: Command, options: SpawnOptions): number;
   /** Collects one child that has ended, or says why there is none. */
-  reapChild(): { pid: number; status: ExitStatus } | "all running" | "childless";
+  reapChild(): { pid: number; status: ExitStatus; peakBytes: number } | "all running" | "childless";
 };
 
 export function bindLinuxCalls(koffi: Koffi): LinuxCalls {
@@ -61,7 +62,7 @@ export function bindLinuxCalls(koffi: Koffi): LinuxCalls {
   const bind = (prototype: string): ((...args: unknown[]) => number) => libc.func(prototype);
   const syscall = bind("long syscall(long, long, long, long, long)");
   const close = bind("int close(int)");
-  const waitpid = bind("int waitpid(int, void *, int)");
+  const wait4 = bind("int wait4(int, void *, int, void *)");
   const prlimit = bind("int prlimit(int, int, void *, void *)");
 
   function getLimit(resource: number): Limit {
@@ -144,10 +145,16 @@ export function bindLinuxCalls(koffi: Koffi): LinuxCalls {
     },
     reapChild() {
       const status = new Int32Array(1);
-      const pid = waitpid(-1, status, WNOHANG);
+      const usage = new BigInt64Array(RUSAGE.longs);
+      const pid = wait4(-1, status, WNOHANG, usage);
       if (pid <= 0) return pid === 0 ? "all running" : "childless";
       const word = Number(status[0]);
-      return { pid, status: word & 0x7f ? { signal: word & 0x7f } : { code: (word >> 8) & 0xff } };
+      const peakBytes = Number(usage[RUSAGE.peakKib]) * 1024;
+      return {
+        pid,
+        peakBytes,
+        status: word & 0x7f ? { signal: word & 0x7f } : { code: (word >> 8) & 0xff },
+      };
     },
   };
 

@@ -11,6 +11,7 @@ import type {
   OwnChild,
 } from "../types.ts";
 import type { LinuxCalls, SpawnOptions } from "./calls.ts";
+import { withCgroup } from "./cgroups/enter.ts";
 import { findInheritedDescriptors, handOnIpc, rememberOutput } from "./inherited.ts";
 import { listOwnTree } from "./list.ts";
 import { withOomScore } from "./oom.ts";
@@ -23,11 +24,12 @@ import { readStat, withDetails } from "./proc.ts";
 export function contain(
   calls: LinuxCalls,
   command: Command,
-  { mark, oomScoreAdj, inTerminal, ignoredSignals = [], passesDescriptors }: ContainOptions,
+  { mark, oomScoreAdj, cgroup, inTerminal, ignoredSignals = [], passesDescriptors }: ContainOptions,
 ): Container {
   const adapter: OwnChild = { exitCode: null, signalCode: null };
   const exited = Promise.withResolvers<ExitStatus>();
   const change = new Alarm();
+  let peakBytes = 0;
 
   /** True when no child is left. */
   function reap(): boolean {
@@ -36,6 +38,7 @@ export function contain(
       if (typeof child === "string") return child === "childless";
       if (child.pid === adapter.pid) {
         adapter.pid = undefined;
+        peakBytes = child.peakBytes;
         exited.resolve(child.status);
       }
       change.ring();
@@ -54,9 +57,11 @@ export function contain(
   const descriptors = passesDescriptors ? findInheritedDescriptors() : [];
   if (passesDescriptors && process.channel) handOnIpc();
   const options = { inNewSession: !inTerminal, ignoredSignals, descriptors };
-  const adapterPid = (adapter.pid = withOomScore(oomScoreAdj, () =>
-    spawn(calls, command, options),
-  ));
+  const { adapterPid, isInCgroup } = withCgroup(cgroup, (isInCgroup) => ({
+    adapterPid: withOomScore(oomScoreAdj, () => spawn(calls, command, options)),
+    isInCgroup,
+  }));
+  adapter.pid = adapterPid;
   // Node closes its channel, later, and must not find that number given to another file.
   const channel = process.channel && Number(process.env.NODE_CHANNEL_FD);
   if (channel) process.disconnect();
@@ -79,6 +84,8 @@ export function contain(
     groupId: inTerminal ? undefined : adapterPid,
     exited: exited.promise,
     countsMembers: !hasStrangers,
+    isInCgroup,
+    peakBytes: () => peakBytes,
     isEmpty: reap,
     writesOutput: ({ pid }) => writesOutput(pid),
     async list() {

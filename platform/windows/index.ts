@@ -37,7 +37,7 @@ export function createWindowsPlatform(): Platform {
     watchParent: (expectedPid, onDeath) =>
       process.ppid === (expectedPid ?? process.ppid) && watchParent(calls, onDeath),
     watchHangUp: (fd, onHangUp) => watchHangUp(calls, fd, onHangUp),
-    contain: (command) => Promise.resolve().then(() => contain(calls, command)),
+    contain: (command, { limits }) => Promise.resolve().then(() => contain(calls, command, limits)),
   };
 }
 

@@ -23,6 +23,7 @@ describe("acpx-lifecycle doctor", LINUX, () => {
     const { exitCode, stdout } = await cli(["doctor", "--state-dir", folder]);
     assert.equal(exitCode, 0, stdout);
     assert.equal(stdout.match(/^ok .* is stopped when /gm).length, 3);
+    assert.match(stdout, /^ok +For a host started from here, .* by sampling, .*\n +Unset it/m);
     assert.deepEqual(readdirSync(folder), []);
   });
 

@@ -1,10 +1,14 @@
 import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
+import { join } from "node:path";
 import { describe, test } from "node:test";
 import { drawDuration, parseTime } from "../../cli/time.ts";
 import { openSession } from "../support/open-session.ts";
+import { fixture } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
-import { say, session } from "../support/sessions.ts";
+import { runPrompt, say, session } from "../support/sessions.ts";
 import { LINUX } from "../support/systems.ts";
+import { until } from "../support/wait.ts";
 import { cliIn, snapshot } from "./support.ts";
 
 describe("acpx-lifecycle history", LINUX, () => {
@@ -43,6 +47,23 @@ describe("acpx-lifecycle history", LINUX, () => {
     const one = await history(crashed.leaseId.slice(0, 8));
     assert.ok(one.endsWith("│ exit 7 last \\u001b[2Jwords\\u000dfake\n  │ second line"), one);
     assert.deepEqual(snapshot(scene.stateDir), before);
+  });
+
+  test("says whether a spared process has ended since", async (t) => {
+    const { scene, controller, handle, tell } = await openSession(t);
+    const daemon = ["perl", fixture("eater.pl"), scene.treeFolder, "0"];
+    const pid = Number(await tell(runPrompt(["env", "ACPX_LIFECYCLE_KEEP=1", ...daemon])));
+    await until("it runs", () => existsSync(join(scene.treeFolder, `hog.${pid}`)));
+    await controller.closeSession({ handle });
+    const history = async (...args) => (await cliIn(scene, "history", ...args)).stdout;
+    const spared = async () => JSON.parse(await history("--json")).leases[0].spared;
+
+    assert.deepEqual(await spared(), [{ pid, name: "perl", hasEnded: false }]);
+    assert.match(await history(), /^ {2}left running on purpose: perl/m);
+    process.kill(pid, "SIGKILL");
+    await until("it is gone", async () => (await spared())[0].hasEnded);
+    assert.match(await history(), /^ {2}spared, but ended since: perl/m);
+    assert.doesNotMatch(await history(), /left running/);
   });
 
   for (const { args, exitCode, error } of [

@@ -83,8 +83,8 @@ describe("measuring a tree on Linux", LINUX, () => {
     test(`the meter counts a ${how}, and neither the wrapper nor another tree`, async (t) => {
       const [{ platform, root }, other] = [await hog(t, how), await hog(t, how)];
       const totals = await platform.createMeter()([root, other.root]);
-      assertAbout(totals.get(root.pid), 64);
-      assertAbout(totals.get(other.root.pid), 64);
+      assertAbout(totals.get(root.pid).memoryBytes, 64);
+      assertAbout(totals.get(other.root.pid).memoryBytes, 64);
     });
   }
 
@@ -92,7 +92,9 @@ describe("measuring a tree on Linux", LINUX, () => {
     const { platform, root, holders } = await hog(t, "shared-by-four", 4);
     const usages = [...(await platform.usage(holders)).values()];
     const sum = (field) => usages.reduce((total, usage) => total + usage[field], 0);
-    assertAbout((await platform.createMeter()([root])).get(root.pid), 4 * 64);
+    const { memoryBytes, processCount } = (await platform.createMeter()([root])).get(root.pid);
+    assertAbout(memoryBytes, 4 * 64);
+    assert.equal(processCount, 4);
     assertAbout(sum("residentBytes"), 4 * 64);
     assertAbout(sum("memoryBytes"), 64);
   });

@@ -79,6 +79,7 @@ test("with every key set, the controller is given each option that is its own, a
       idleTimeoutMs: 5,
       maxLiveSessions: 6,
       maxMemoryBytes: 2 ** 30,
+      maxProcesses: 500,
       closedSessionRetentionMs: 9,
       oomScoreAdj: 7,
     },
@@ -133,6 +134,7 @@ test("a bad key or value is named", () => {
     "idleTimeoutMs",
     "maxLiveSessions",
     "maxMemoryBytes",
+    "maxProcesses",
     "oomScoreAdj",
   ])
     assert.throws(() => optionsOf({ [key]: -1 }), new RegExp(key));

@@ -60,6 +60,7 @@ describe("the plugin in a real Gateway", () => {
     assert.match(report, /runtimeDoctor: ok/);
     assert.match(report, /healthy: yes/);
     assert.match(report, /tracked by the linux back end$/m);
+    assert.match(report, /limits on memory and processes are enforced by sampling, because /);
     assert.doesNotMatch(report, /on the Gateway's Node/);
     for (const text of [report, first.log]) assert.match(text, /"nativeAgents" has no effect/);
   });

@@ -1,5 +1,8 @@
 import { fileURLToPath } from "node:url";
 
+// Every suite loads this file. Only the guest's cgroups are for tests to use, never this machine's.
+process.env.ACPX_LIFECYCLE_CGROUPS = "off";
+
 export const inPackage = (path) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
 export const fixture = (name) => inPackage(`test/fixtures/${name}`);
 

@@ -22,9 +22,11 @@ const TIME_LIMIT_MS = 30 * 60_000;
 /**
  * The checkout and Node may be in a home that the user cannot enter, so they are mounted anew.
  * ssh and others take the home and the shell from /etc/passwd, whatever the environment says.
+ * This machine's cgroups are hidden, since a real program may be given an environment of its own.
  */
 const ENTER = `
   mount --rbind "$1" "$3/checkout" && mount --rbind "$2" "$3/node" &&
+  mount -t tmpfs -o ro none /sys/fs/cgroup &&
   mount --bind "$3/passwd" /etc/passwd && cd "$3/checkout" && shift 3 && exec "$@"`;
 
 /** Runs Node on paths that are relative to the checkout. True on success. */

@@ -47,11 +47,22 @@ test("a tree over its memory cap is stopped, and its turn says why", async (t) =
 
   const { status, error } = await gateway.ask(handle, "hog");
   assert.equal(status, "failed");
-  assert.match(error, new RegExp(`maxMemoryBytes is 300000000.* node.exe \\(pid ${hog.pid}\\)`));
+  // Wine accepts a Job's limits and enforces none, so there it is sampling that stops the tree.
+  assert.match(error, /maxMemoryBytes is 300000000/);
   await assertAllDie([hog]);
   await assertAllLive([modest]);
   assert.deepEqual(await gateway.causes(), [undefined, "memory"]);
   await assertResumes(scene, gateway, handle);
+});
+
+test("a Job takes both limits, and still ends its tree with its wrapper", async (t) => {
+  const scene = await openScene(t);
+  const gateway = await openGateway(scene, { maxMemoryBytes: 2 ** 31, maxProcesses: 32 });
+  assert.deepEqual(gateway.controller.containment.limits, { enforcedBy: "job" });
+  await gateway.open();
+  const tree = await scene.meetTree();
+  process.kill((await gateway.controller.listLeases())[0].rootPid);
+  await assertAllDie(tree);
 });
 
 test("oomScoreAdj gets a warning, but only if it is given", async (t) => {
