@@ -6,6 +6,10 @@ export const ARM_LIBRARIES = "/usr/aarch64-linux-gnu";
 export const CHROMIUM = "/usr/bin/chromium";
 export const FAKETIME = "/usr/lib/x86_64-linux-gnu/faketime/libfaketime.so.1";
 export const QEMU = "/usr/bin/qemu-aarch64-static";
+export const QEMU_SYSTEM = "/usr/bin/qemu-system-x86_64";
+export const MKE2FS = "/sbin/mke2fs";
+
+export const SUDO = process.getuid?.() === 0 ? [] : ["sudo"];
 
 const PACKAGES = {
   basics: {
@@ -30,6 +34,11 @@ const PACKAGES = {
     xvfb: "/usr/bin/Xvfb",
   },
   windows: { wine: "/usr/bin/wine", wine64: "/usr/lib/wine/wine64", libfaketime: FAKETIME },
+  systemd: {
+    e2fsprogs: MKE2FS,
+    mmdebstrap: "/usr/bin/mmdebstrap",
+    "qemu-system-x86": QEMU_SYSTEM,
+  },
   cross: {
     "qemu-user-static": QEMU,
     "libc6-arm64-cross": `${ARM_LIBRARIES}/lib/libc.so.6`,
@@ -42,8 +51,7 @@ export async function installFromDebian(...suites) {
     .flatMap((suite) => Object.entries(PACKAGES[suite]))
     .flatMap(([name, file]) => (existsSync(file) ? [] : name));
   if (missing.length === 0) return;
-  const sudo = process.getuid() === 0 ? [] : ["sudo"];
-  const apt = [...sudo, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"];
+  const apt = [...SUDO, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"];
   try {
     await execa`${apt} update`;
     await execa`${apt} install --yes --no-install-recommends ${missing}`;

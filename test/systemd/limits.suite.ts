@@ -1,0 +1,310 @@
+/** Limits and endings under a real systemd. Every pid, signal and cgroup here is the guest's. */
+import assert from "node:assert/strict";
+import { after, before, describe, test } from "node:test";
+import { runPrompt, terminalPrompt } from "../support/sessions.ts";
+import {
+  eventually,
+  misbehave,
+  OPENCLAW_SETTINGS,
+  readRecommendedDropIn,
+  startHost,
+} from "./hosts.ts";
+import { bootGuest, GUEST_MIB } from "./machine.ts";
+
+const MIB = 2 ** 20;
+const CAP_MIB = 160;
+const LIMITS = { maxMemoryBytes: CAP_MIB * MIB, maxProcesses: 48 };
+
+const OPENCLAW = { name: "openclaw", kind: "user", settings: OPENCLAW_SETTINGS };
+const RECOMMENDED = {
+  name: "recommended",
+  kind: "user",
+  settings: [...OPENCLAW_SETTINGS, "MemoryMax=1G"],
+  dropIn: readRecommendedDropIn(),
+};
+const DELEGATED = { name: "delegated", kind: "system", settings: ["Delegate=yes"] };
+const UNDELEGATED = { name: "undelegated", kind: "system", settings: ["OOMPolicy=continue"] };
+const LOGIN = { name: "login", kind: "login" };
+
+let guest;
+let host;
+before(async () => (guest = await bootGuest()));
+after(() => guest?.stop());
+
+const exists = async (path) => (await guest.sh(`test ! -e ${path} || echo yes`)) === "yes";
+const leftovers = () => guest.sh("find /sys/fs/cgroup -type d -name 'acpx-*' 2>/dev/null || :");
+const nothingIsLeft = () => eventually("no cgroup is left", async () => (await leftovers()) === "");
+const agentLog = () => guest.sh(`cat ${host.folder}/tree/agent.log`);
+
+/** The cases share one host, and the last of them ends it. */
+function from(title, place, cases, options = LIMITS) {
+  describe(`from ${title}`, () => {
+    before(async () => (host = await startHost(guest, place, options)));
+    after(() => host.stopUnit().catch(() => {}));
+    cases();
+  });
+}
+
+/** Runs a command in a session that has a conversation, beside a neighbour that must not notice. */
+async function offend(command, check) {
+  const said = await host.say("offender", "before");
+  await host.say("neighbour", "before");
+  const index = (await host.leasesOf("offender")).length - 1;
+  const neighbour = await host.leasesOf("neighbour");
+
+  await host.provoke("offender", command);
+  assert.match(await host.say("neighbour", "during"), /during;$/);
+  await check(() => host.endingOf("offender", index));
+  assert.equal(await host.say("offender", "after"), `${said}after;`);
+  assert.deepEqual(await host.leasesOf("neighbour"), neighbour);
+}
+
+async function assertHeldToCap(ending) {
+  const { cause, reason, peakMemoryBytes } = await ending();
+  assert.equal(cause, "memory");
+  assert.match(reason, /the kernel would give it no more, since maxMemoryBytes is \d+ \(160 MiB\)/);
+  // The kernel lets a process that it has killed take a few pages on its way out.
+  assert.ok(Math.abs(peakMemoryBytes / MIB - CAP_MIB) < 2, `its peak was ${peakMemoryBytes}`);
+}
+
+function hasCgroup({ inScope }) {
+  test("a session is in a cgroup of its own, and its wrapper is outside", async () => {
+    assert.deepEqual(host.limits, { enforcedBy: "cgroup" });
+    await host.say("neighbour", "hello");
+    const [{ cgroup, adapterPid, rootPid }] = await host.leasesOf("neighbour");
+    assert.deepEqual(await host.call("problems"), []);
+    assert.equal(await host.cgroupOf(adapterPid), cgroup);
+    assert.notEqual(await host.cgroupOf(rootPid), cgroup);
+    assert.equal(cgroup.startsWith(`${host.home}/`), !inScope);
+  });
+}
+
+function kernelEnforces({ inScope }) {
+  hasCgroup({ inScope });
+
+  test("a spike of twice the machine's memory never passes the cap", () =>
+    offend(misbehave("spike", 2 * GUEST_MIB), assertHeldToCap));
+
+  test("memory in /dev/shm counts", async (t) => {
+    t.after(() => guest.sh("rm -f /dev/shm/full"));
+    await offend(misbehave("shm", 2 * CAP_MIB, "/dev/shm/full"), assertHeldToCap);
+  });
+
+  test("a fork bomb fills only its own session, which goes on", async () => {
+    await offend(misbehave("bomb", 9), async () => {
+      const problems = await eventually("it is reported", async () => {
+        const found = await host.call("problems");
+        return found.length > 0 && found;
+      });
+      assert.match(problems[0].reason, /refused it another process or thread, at maxProcesses/);
+    });
+    const { cgroup, state } = (await host.leasesOf("offender")).at(-1);
+    assert.equal(state, "open");
+    assert.equal(Number(await guest.sh(`cat ${cgroup}/pids.current`)), LIMITS.maxProcesses);
+    await host.call("close", "offender");
+    assert.deepEqual(await host.call("problems"), []);
+    assert.equal(await exists(cgroup), false);
+  });
+
+  test("a kept daemon is freed of the cap, and the last session takes every cgroup with it", async () => {
+    const daemon = await host.startDaemon("keeper", CAP_MIB + 20);
+    await Promise.all(["keeper", "neighbour"].map((key) => host.call("close", key)));
+    await guest.sh(`kill -USR1 ${daemon}`);
+    await eventually("it has its memory", () => exists(`${host.folder}/keeper.daemon.full`));
+    // Nothing can be moved back into a login's cgroup.
+    if (!host.home.includes("/session-")) assert.equal(await host.cgroupOf(daemon), host.home);
+    await guest.sh(`kill ${daemon}`);
+    await nothingIsLeft();
+    assert.equal(await host.cgroupOf(host.pid), host.home);
+  });
+}
+
+function oomKillIsNamed() {
+  test("with no limit there is no cgroup, and the OOM killer's victim ends as memory", async (t) => {
+    await host.call("configure", {});
+    t.after(() => host.call("configure", LIMITS));
+    await Promise.all(["victim", "control"].map((key) => host.say(key, "a")));
+    const [[victim], [control]] = await Promise.all(["victim", "control"].map(host.leasesOf));
+    assert.equal(await host.cgroupOf(victim.adapterPid), host.home);
+
+    await guest.sh(
+      `echo 1000 > /proc/${victim.adapterPid}/oom_score_adj; echo f > /proc/sysrq-trigger`,
+    );
+    const { cause, signal, peakMemoryBytes } = await host.endingOf("victim");
+    assert.deepEqual([cause, signal], ["memory", "SIGKILL"]);
+    assert.ok(peakMemoryBytes > 20 * MIB);
+    await guest.sh(`kill -KILL ${control.adapterPid}`);
+    assert.equal((await host.endingOf("control")).cause, "exited");
+  });
+}
+
+/** Where systemd signals the wrappers too, the host is made to hear of its agent's end first. */
+function stopIsRecorded({ signalsWrappers, killsDaemons = true }) {
+  test("the record says that systemd stopped the unit, and what became of a kept daemon", async () => {
+    const daemon = await host.startDaemon("last");
+    await host.call("close", "last");
+    await host.say("stopped", "a");
+    await guest.sh(`: > ${host.folder}/tree/agent.log`);
+    if (signalsWrappers) await guest.sh(`touch ${host.folder}/slow`);
+    await host.stopUnit();
+    if (killsDaemons)
+      await eventually("it is gone", async () => !(await exists(`/proc/${daemon}`)));
+
+    const { leases } = JSON.parse(await host.cli("history --json"));
+    const [last, stopped] = ["last", "stopped"].map((key) =>
+      leases.find((l) => l.sessionKey === key),
+    );
+    assert.equal(stopped.ending.cause, "shutdown");
+    assert.equal(stopped.ending.reason, `systemd stopped ${host.home.split("/").at(-1)}`);
+    assert.match(await agentLog(), signalsWrappers ? /SIGTERM/ : /^(input ended\n?)+$/);
+    assert.deepEqual(last.spared, [{ pid: daemon, name: "perl", hasEnded: killsDaemons }]);
+    if (!killsDaemons) await guest.sh(`kill ${daemon}`);
+    await nothingIsLeft();
+  });
+}
+
+function timeStarts() {
+  test("a start with a limit, beside one without", async (t) => {
+    const [without, limited] = await host.call("timeStarts", [{}, LIMITS], 3);
+    t.diagnostic(`under emulation: ${without} ms with no limit, ${limited} ms with one`);
+    assert.deepEqual(await host.call("problems"), []);
+    await nothingIsLeft();
+  });
+}
+
+from("a user service like OpenClaw's", OPENCLAW, () => {
+  kernelEnforces({ inScope: true });
+  timeStarts();
+  oomKillIsNamed();
+  stopIsRecorded({ signalsWrappers: false });
+});
+
+from("the unit that operating.md recommends, with a MemoryMax of its own", RECOMMENDED, () => {
+  hasCgroup({ inScope: false });
+
+  test("swap is no way around the cap, and nor is a memfd", async (t) => {
+    await guest.sh("swapon /dev/vdc");
+    t.after(() => guest.sh("swapoff /dev/vdc"));
+    await offend(misbehave("spike", 2 * CAP_MIB), assertHeldToCap);
+    await offend(misbehave("memfd", 2 * CAP_MIB), assertHeldToCap);
+  });
+
+  test("a file larger than the cap can be read, and its cache is not counted as use", async () => {
+    await host.say("neighbour", runPrompt(misbehave("read", 3 * CAP_MIB, `${host.folder}/read`)));
+    await eventually("it has been read", () => exists(`${host.folder}/read`));
+    const { memoryBytes, peakMemoryBytes, lease } = await host.call("findSession", "neighbour");
+    assert.equal(lease.state, "open");
+    assert.ok(memoryBytes < (CAP_MIB / 2) * MIB && peakMemoryBytes > (CAP_MIB - 2) * MIB);
+  });
+
+  test("a terminal shares the cgroup and counts once, and configure changes the cap", async () => {
+    await host.say("offender", terminalPrompt(misbehave("spike", 80, `${host.folder}/filled`)));
+    await eventually("it holds its memory", () => exists(`${host.folder}/filled`));
+    const leases = await host.leasesOf("offender");
+    const [agent, terminal] = leases.slice(-2);
+    assert.equal(await host.cgroupOf(terminal.adapterPid), agent.cgroup);
+    const { memoryBytes } = await host.call("findSession", "offender");
+    assert.ok(memoryBytes > 80 * MIB && memoryBytes < 150 * MIB, `it uses ${memoryBytes}`);
+    assert.match(await host.cli("ps offender"), /, peak 1\d\d MiB, /);
+
+    await host.call("configure", { maxMemoryBytes: 64 * MIB });
+    for (const index of [leases.length - 2, leases.length - 1]) {
+      assert.equal((await host.endingOf("offender", index)).cause, "memory");
+    }
+    await host.call("configure", LIMITS);
+  });
+
+  stopIsRecorded({ signalsWrappers: false });
+});
+
+from("a system service with Delegate=yes", DELEGATED, () => {
+  kernelEnforces({ inScope: false });
+  timeStarts();
+  oomKillIsNamed();
+  stopIsRecorded({ signalsWrappers: true });
+});
+
+from("a system service without it", UNDELEGATED, () => {
+  test("limits are sampled, and the one step to the kernel's is named", () => {
+    assert.deepEqual(host.limits, {
+      enforcedBy: "sampling",
+      reason: "undelegated.service is not delegated",
+      remedy: "Set Delegate=yes in undelegated.service.",
+    });
+  });
+
+  test("a spike is stopped, once it has passed the cap", () =>
+    offend(misbehave("spike", 2 * CAP_MIB), async (ending) => {
+      assert.match((await ending()).reason, /its largest process was perl/);
+    }));
+
+  test("memory in /dev/shm is not counted", async (t) => {
+    t.after(() => guest.sh("rm -f /dev/shm/full"));
+    await offend(misbehave("shm", CAP_MIB + 20, "/dev/shm/full"), () =>
+      eventually("it is full", async () => {
+        return Number(await guest.sh("stat -c %s /dev/shm/full || :")) > CAP_MIB * MIB;
+      }),
+    );
+    assert.ok((await host.call("findSession", "offender")).memoryBytes < CAP_MIB * MIB);
+  });
+
+  test("a fork bomb stops its session", () =>
+    offend(misbehave("bomb", 6), async (ending) => {
+      const { cause, stoppedBy } = await ending();
+      assert.deepEqual([cause, stoppedBy], ["stopped", "maxProcesses"]);
+    }));
+
+  oomKillIsNamed();
+  stopIsRecorded({ signalsWrappers: true });
+});
+
+from("a login shell", LOGIN, () => {
+  kernelEnforces({ inScope: true });
+  timeStarts();
+  oomKillIsNamed();
+  stopIsRecorded({ signalsWrappers: false, killsDaemons: false });
+});
+
+from("a user service that crashes", { ...OPENCLAW, name: "crashing" }, () => {
+  test("a session that gets no scope is sampled, and that is reported", async (t) => {
+    await guest.sh("mount --bind /bin/false /usr/bin/systemd-run");
+    t.after(() => guest.sh("umount /usr/bin/systemd-run"));
+    await host.provoke("unlucky", misbehave("spike", 2 * CAP_MIB));
+    assert.match((await host.endingOf("unlucky")).reason, /its largest process was perl/);
+    const [{ reason }] = await host.call("problems");
+    assert.match(reason, /enforced by sampling, since it got no cgroup: systemd-run failed/);
+  });
+
+  test("its agents get their grace periods, and nothing is left", async () => {
+    await host.say("orphan", "a", "stubborn");
+    const daemon = await host.startDaemon("orphan");
+    await guest.sh(`: > ${host.folder}/tree/agent.log; kill -KILL ${host.pid}`);
+    await nothingIsLeft();
+    assert.equal(await agentLog(), "input ended\nSIGTERM");
+    assert.equal(await exists(`/proc/${daemon}`), false);
+  });
+});
+
+from("a login shell whose host crashes", { ...LOGIN, name: "crashing-login" }, () => {
+  test("the watchdog frees a kept daemon, and the scope goes with that", async () => {
+    const daemon = await host.startDaemon("orphan");
+    const [{ cgroup }] = await host.leasesOf("orphan");
+    await guest.sh(`kill -KILL ${host.pid}`);
+    await eventually("its cgroup is gone", async () => !(await exists(cgroup)));
+    await guest.sh(`kill ${daemon}`);
+    await nothingIsLeft();
+  });
+});
+
+const CAPPED = { ...OPENCLAW, name: "capped", settings: [...OPENCLAW_SETTINGS, "MemoryMax=1G"] };
+from("a user service with a MemoryMax of its own", CAPPED, () => {
+  test("a session stays under that limit, and the step to a cgroup is named", async () => {
+    await host.say("inside", "a");
+    assert.equal(await host.cgroupOf((await host.leasesOf("inside"))[0].adapterPid), host.home);
+    assert.deepEqual(host.limits, {
+      enforcedBy: "sampling",
+      reason: "a scope would escape the memory.max of capped.service",
+      remedy: "Set Delegate=yes in capped.service.",
+    });
+  });
+});
