@@ -1,14 +1,10 @@
 /** Endings that come from the kernel or from systemd, and look like any other exit to a wrapper. */
-import {
-  countOwnKills,
-  findStoppingUnit,
-  readCgroupUsage,
-  readEvents,
-} from "../../platform/linux/cgroups/index.ts";
+import { countOwnKills, readCgroupUsage, readEvents } from "../../platform/linux/cgroups/index.ts";
 import type { Limits } from "../../platform/types.ts";
 import type { LeasedTree } from "../start/leased-tree.ts";
-import { intentOf, type Ending } from "../store/ending.ts";
+import { intentOf, type Ending, type Intent } from "../store/ending.ts";
 import { refusedByKernel } from "./excess.ts";
+import { findUnitStop } from "./unit-stop.ts";
 
 /** How a shell or npx exits when the program that it ran has had SIGKILL. */
 const KILLED_CODE = 137;
@@ -22,7 +18,7 @@ const KILLED = intentOf(
 export class OutsideCauses {
   /** Each kill in the host's cgroup explains one ending at most. */
   #killsExplained = 0;
-  #stoppingUnit: Promise<string | undefined> | undefined;
+  #unitStop: Promise<Intent | undefined> | undefined;
   readonly #unexplainedAtStart = new WeakMap<LeasedTree, number>();
   readonly #limits: Limits;
   readonly #usesJobs: boolean;
@@ -72,10 +68,11 @@ export class OutsideCauses {
     // An agent can act on systemd's signal, and exit, before its wrapper has had its own.
     const maySignal = tree.wrapper?.reports.told !== undefined || tree.request.isService;
     if (ending.cause !== "shutdown" && !(isUnasked(ending) && maySignal)) return undefined;
-    this.#stoppingUnit ??= findStoppingUnit().finally(() => (this.#stoppingUnit = undefined));
-    const unit = await this.#stoppingUnit;
-    if (unit === undefined) return undefined;
-    return { ...ending, ...intentOf("shutdown", `systemd stopped ${unit}`) };
+    this.#unitStop ??= findUnitStop({ isHostAlive: true }).finally(
+      () => (this.#unitStop = undefined),
+    );
+    const intent = await this.#unitStop;
+    return intent && { ...ending, ...intent };
   }
 }
 

@@ -4,6 +4,7 @@ import type { ProcessSystem } from "../../platform/types.ts";
 import { clear } from "../cleanup/reap.ts";
 import { pollWhile, sweep } from "../cleanup/sweep.ts";
 import { OwnTarget } from "../cleanup/targets.ts";
+import { findUnitStop } from "../limits/unit-stop.ts";
 import { observeState } from "../proof/observer.ts";
 import type { AcpxProcessLease } from "../store/lease.ts";
 import { openStateDir } from "../store/state-dir.ts";
@@ -20,10 +21,16 @@ async function reapController({ stateDir, controllerId, periods }: Orders): Prom
   const { eofGraceMs, graceMs } = periods;
   const scope = { state, observer, settings: { graceMs } };
   const eofGraceEnd = performance.now() + eofGraceMs;
+  // A host that does not handle SIGTERM dies of it, and records nothing.
+  const unitStop = findUnitStop({ isHostAlive: false });
 
   await Promise.all(
     leases.map(async (lease) => {
       await leaveToWrapper(system, lease, eofGraceMs + graceMs + WRAPPER_MARGIN_MS);
+      const intent = await unitStop;
+      if (intent && !state.notes.has(lease.leaseId, "stop")) {
+        state.notes.write(lease.leaseId, "stop", intent);
+      }
       const target = new OwnTarget(state, lease);
       // A wrapper that is still there has signalled its tree and hung, or has not yet been asked.
       const stop = target.sinceSigtermMs() === undefined ? undefined : sweep;

@@ -258,6 +258,7 @@ from("a system service without it", UNDELEGATED, () => {
   stopIsRecorded({ signalsWrappers: true });
 });
 
+// Its host dies of the SIGHUP that comes with the stop, so there the watchdog writes the record.
 from("a login shell", LOGIN, () => {
   kernelEnforces({ inScope: true });
   timeStarts();
@@ -296,7 +297,7 @@ from("a login shell whose host crashes", { ...LOGIN, name: "crashing-login" }, (
   });
 });
 
-const CAPPED = { ...OPENCLAW, name: "capped", settings: [...OPENCLAW_SETTINGS, "MemoryMax=1G"] };
+const CAPPED = { kind: "user", name: "capped", settings: ["MemoryMax=1G"] };
 from("a user service with a MemoryMax of its own", CAPPED, () => {
   test("a session stays under that limit, and the step to a cgroup is named", async () => {
     await host.say("inside", "a");
@@ -306,5 +307,11 @@ from("a user service with a MemoryMax of its own", CAPPED, () => {
       reason: "a scope would escape the memory.max of capped.service",
       remedy: "Set Delegate=yes in capped.service.",
     });
+  });
+
+  test("a crash is not taken for a stop, though systemd then stops the unit", async () => {
+    await guest.sh(`kill -KILL ${host.pid}`);
+    await eventually("the unit has stopped", async () => !(await exists(host.home)));
+    assert.match(await host.cli("history"), /^ {2}its host died/m);
   });
 });

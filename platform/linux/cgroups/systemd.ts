@@ -34,17 +34,17 @@ export async function show(
   timeoutMs?: number,
 ): Promise<Record<string, string | undefined>> {
   const words = [isUsers ? "--user" : "--system", "show", "-p", properties.join(), "--", name];
-  const lines = (await run("systemctl", words, timeoutMs).catch(() => "")).matchAll(
-    /^(\w+)=(.*)/gm,
-  );
+  const answer = await run("systemctl", words, timeoutMs).catch(() => "");
+  const lines = answer.matchAll(/^(\w+)=(.*)/gm);
   return Object.fromEntries([...lines].map(([, property = "", value]) => [property, value]));
 }
 
-/** The name of this process's unit, if systemd is stopping it. */
-export async function findStoppingUnit(): Promise<string | undefined> {
+/** This process's unit, if systemd is stopping it. It does so unasked too, as after a crash. */
+export async function findStoppingUnit(): Promise<{ name: string; wasAsked: boolean } | undefined> {
   const unit = unitOf(homeOf(process.pid) ?? "");
-  const state = unit && (await show(unit, ["ActiveState"], STOPPING_LIMIT_MS));
-  return state?.ActiveState === "deactivating" ? unit?.name : undefined;
+  if (!unit) return undefined;
+  const { ActiveState, Job } = await show(unit, ["ActiveState", "Job"], STOPPING_LIMIT_MS);
+  return ActiveState === "deactivating" ? { name: unit.name, wasAsked: !!Job } : undefined;
 }
 
 export function run(program: string, words: string[], timeout = TIME_LIMIT_MS): Promise<string> {
