@@ -42,7 +42,8 @@ async function supervise(): Promise<ExitStatus> {
   const untie = tieToOwnLife(platform, container);
   const stopFollowing = job ? job.follow(platform, container) : stopTogether(platform, container);
   if (settings.handshake && !sendHandshake(container)) endings.hurry();
-  releaseStdio(settings);
+  // An IPC channel can be one of the three, and Node lets go of that in its next tick.
+  process.nextTick(releaseStdio, settings);
   releaseFolder();
 
   const tree = new Tree(platform, container, settings);

@@ -64,7 +64,7 @@ export function contain(
   adapter.pid = adapterPid;
   // Node closes its channel, later, and must not find that number given to another file.
   const channel = process.channel && Number(process.env.NODE_CHANNEL_FD);
-  if (channel) process.disconnect();
+  if (channel !== undefined) process.disconnect();
   descriptors.filter((fd) => fd !== channel).forEach(closeDescriptor);
   const writesOutput = rememberOutput();
   const adapterBirth = (hasStrangers && readStat(adapterPid)?.process.birth) || "0";

@@ -1,7 +1,7 @@
 /** What a program's caller does to it, and gives it, beyond its three streams. */
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { readFileSync, readlinkSync } from "node:fs";
+import { existsSync, readFileSync, readlinkSync } from "node:fs";
 import { until } from "../../support/wait.ts";
 import { isRunning } from "../../support/witness.ts";
 import { UNDER_WRAPPER } from "../ways.ts";
@@ -67,9 +67,12 @@ print("ready"); sys.stdin.read()`;
       const command = [...caller, ...desk.front, "sh", "-c", "echo command $$; read line"];
       const { child, says, exited } = launch({ ...desk, front: [] }, command);
       const [job, pid] = [await says(/(?<=job )\d+/), await says(/(?<=command )\d+/)].map(Number);
-      process.kill(job, "SIGTSTP");
-      await until("both have stopped", () => stateOf(job) + stateOf(pid) === "TT");
-      process.kill(job, "SIGCONT");
+      for (const signal of ["SIGTSTP", "SIGTTIN", "SIGTTOU"]) {
+        process.kill(job, signal);
+        await until(`${signal} has stopped both`, () => stateOf(job) + stateOf(pid) === "TT");
+        process.kill(job, "SIGCONT");
+        await until("both go on", () => stateOf(job) + stateOf(pid) === "SS");
+      }
       child.stdin.end("\n");
       return { status: await exited };
     },
@@ -100,17 +103,31 @@ print("ready"); sys.stdin.read()`;
     },
     expected: { files: { note: "given\n" } },
   },
-  {
-    name: "Node talks to its parent over IPC",
+  ...[
+    { where: "a fourth descriptor", stdio: ["pipe", "pipe", "inherit", "ipc"] },
+    { where: "its stdin", stdio: ["ipc", "pipe", "inherit"] },
+  ].map(({ where, stdio }) => ({
+    name: `Node talks to its parent over IPC, on ${where}`,
     ways,
     async run(desk) {
       const script = 'process.once("message", (text) => process.send(`${text} back`))';
-      const stdio = ["pipe", "pipe", "inherit", "ipc"];
       const { child, exited } = launch(desk, ["node", "-e", script], { stdio });
       child.send("there and");
       return { answer: (await once(child, "message"))[0], status: await exited };
     },
     expected: { answer: "there and back", status: [0, null] },
+  })),
+  {
+    name: "an orphan that ends while the command runs on leaves no zombie",
+    ways,
+    async run(desk) {
+      const { child, says, exited } = launch(desk, ["sh", "-c", "(true & echo $!.); read line"]);
+      const orphan = await says(/\d+(?=\.)/);
+      await until("it has been collected", () => !existsSync(`/proc/${orphan}`));
+      child.stdin.end("\n");
+      return { status: await exited };
+    },
+    expected: { status: [0, null] },
   },
   {
     name: "a command that leaves its folder frees it",
