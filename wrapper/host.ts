@@ -1,20 +1,15 @@
 /** The wrapper's end of the channel. */
 import { readSync, renameSync, writeFileSync, writeSync } from "node:fs";
 import { stateOf } from "../platform/descriptors.ts";
-import { leaveSink } from "../platform/sink.ts";
 import {
   CHANNEL_FD,
   CHANNEL_VARIABLE,
-  OUTPUT_FDS,
   type ChannelRequest,
   type HostOrder,
   type SignalledNote,
   type WrapperReport,
 } from "./channel.ts";
-import { KEEP_VARIABLE } from "./protocol.ts";
 
-/** A tree that ends at once is gone before a reader would have been loaded. */
-const READER_DELAY_MS = 20;
 const ORDER_BYTES = 4096;
 
 /** Whether the descriptors beyond stdio are some host's, and not meant for the command. */
@@ -22,9 +17,7 @@ export const isUnderHost = CHANNEL_VARIABLE in process.env;
 /** Undefined unless this wrapper's own parent opened a channel. */
 export const request = takeRequest();
 
-const heldOutput = request?.holdsOutput ? OUTPUT_FDS : [];
 const orders: HostOrder = {};
-let hostIsGone = false;
 
 export function report(message: WrapperReport): void {
   // The host may be gone, and the teardown matters all the more.
@@ -54,25 +47,6 @@ export function storeNote(note: SignalledNote): void {
     writeFileSync(draft, JSON.stringify({ version: 1, ...note }), { mode: 0o600 });
     renameSync(draft, path);
   });
-}
-
-/** With the host gone, what the tree writes is thrown away, so that no write holds up a save. */
-export function discardOutput(): void {
-  if (hostIsGone) return;
-  hostIsGone = true;
-  setTimeout(() => {
-    for (const fd of heldOutput) {
-      const { Socket } = process.getBuiltinModule("node:net");
-      attempt(() => new Socket({ fd, allowHalfOpen: true }).on("error", () => undefined).resume());
-    }
-  }, READER_DELAY_MS);
-}
-
-/** The same for the daemons that are kept, for as long as they live. A live host does it itself. */
-export function leaveOutputToSink(): void {
-  for (const fd of hostIsGone ? heldOutput : []) {
-    if (stateOf(fd).hasWriter) leaveSink(fd, { [KEEP_VARIABLE]: "1" });
-  }
 }
 
 function takeRequest(): ChannelRequest | undefined {

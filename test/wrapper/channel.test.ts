@@ -27,11 +27,13 @@ for (const { backEnd, env } of CHOSEN_BACK_ENDS) {
       const { reports, output, closed } = start(t, PROBE);
       await closed;
       const pid = Number(await output);
-      assert.deepEqual(reports, [
+      assert.equal(reports.length, 3);
+      assert.partialDeepStrictEqual(reports, [
         { type: "started", adapterPid: pid, processGroupId: pid },
         { type: "exited", status: { code: 7 } },
-        { type: "done", survivors: [] },
+        { type: "done" },
       ]);
+      assert.deepEqual(reports[2].survivors, []);
     });
 
     test("is ignored, and not passed on, if it is another process's", async (t) => {
@@ -67,7 +69,7 @@ for (const { backEnd, env } of CHOSEN_BACK_ENDS) {
 
     for (const { name, end, order } of [
       { name: "the exit", end: (child) => child.stdin.end(), order: "exited stopping" },
-      { name: "a signal", end: (child) => child.kill(), order: "stopping exited" },
+      { name: "a signal", end: (child) => child.kill(), order: "told stopping exited" },
     ]) {
       test(`shows by its order that ${name} ended the tree`, async (t) => {
         const scene = createScene(t);
@@ -90,7 +92,7 @@ for (const { backEnd, env } of CHOSEN_BACK_ENDS) {
     });
 
     for (const { name, end, order } of [
-      { name: "it is stopped", end: (child) => child.kill(), order: "stopping done" },
+      { name: "it is stopped", end: (child) => child.kill(), order: "told stopping done" },
       {
         name: "the host hangs up",
         end: (child) => child.stdio[3].end(),
