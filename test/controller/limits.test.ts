@@ -289,7 +289,7 @@ describe("maxMemoryBytes", { ...LINUX, concurrency: 3 }, () => {
   });
 
   test("counts shared pages once", async (t) => {
-    const { scene, controller, tell } = await open(t, [], { ...CAP, graceMs: 100 });
+    const { scene, controller, tell } = await open(t, [], { ...CAP, eofGraceMs: 0, graceMs: 100 });
     const sharing = Number(await tell(runPrompt(hog(scene, 80, 5))));
     await until("they all hold it", () => readdirSync(scene.treeFolder).includes(`hog.${sharing}`));
     // Once the limit has caught this one, it has looked at the first too.

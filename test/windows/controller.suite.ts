@@ -41,7 +41,7 @@ test("a session takes a turn, survives a cancel, and is gone after close", async
 
 test("close lets an adapter save after its stdin ends", async (t) => {
   const scene = await openScene(t, "saves");
-  const { controller, open } = await openGateway(scene, { eofGraceMs: 120_000 });
+  const { controller, open } = await openGateway(scene, { eofGraceMs: 5000 });
   const handle = await open();
   const tree = await scene.meetTree();
   await controller.closeSession({ handle });

@@ -39,7 +39,7 @@ const ENDINGS = [
   {
     when: "it is stopped, and leaves at the end of its input",
     habits: "saves",
-    options: { eofGraceMs: 120_000 },
+    options: { eofGraceMs: 5000 },
     end: ({ tree }) => tree.stop(),
     ending: { cause: "closed", exitCode: 0 },
   },
