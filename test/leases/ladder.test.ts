@@ -10,6 +10,7 @@ import { inPackage } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
 import { FULL_MATRIX, LINUX, PORTABLE, UNIX } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
+import { isRunning } from "../support/witness.ts";
 
 const FOREVER = 600_000;
 
@@ -115,8 +116,17 @@ describe("what is spared is unharmed", { ...LINUX, concurrency: 2 }, () => {
   const LOGGER = `ACPX_LIFECYCLE_KEEP=1 setsid sh -c 'echo $$ >"$0/ready"
     while [ -d "$0" ] && seq 20000 && seq 20000 >&2; do echo >>"$0/rounds"; done' "$0" & cat`;
   const STOP = { "a close": ({ host }) => host.stop() };
+  const LATE = {
+    async "a wrapper that hears of the command's exit and the host's death together"(parts) {
+      const { host, lease } = parts;
+      process.kill(lease.rootPid, "SIGSTOP");
+      await host.kill();
+      await until("the command has exited", async () => !(await isRunning(lease.adapterPid)));
+      process.kill(lease.rootPid, "SIGCONT");
+    },
+  };
   // With both the host and the wrapper dead, nobody is left to hold the pipe.
-  const withReader = Object.entries({ ...STOP, ...ENDINGS }).slice(0, 3);
+  const withReader = Object.entries({ ...STOP, ...LATE, ...ENDINGS }).slice(0, 4);
 
   for (const [sender, end] of withReader) {
     test(`a daemon goes on logging to what it inherited, after ${sender}`, async (t) => {
