@@ -8,7 +8,6 @@ import { shellLine } from "../support/shell.ts";
 import { until } from "../support/wait.ts";
 import { treeOf } from "../support/witness.ts";
 import { openAgent, SLOW_MS } from "./agent.ts";
-import { stillRunning } from "./leaks.ts";
 import { CLAUDE, CODEX } from "./vendors.ts";
 
 const PERIOD_SECONDS = 4;
@@ -50,12 +49,17 @@ describe("a real agent at work", { concurrency: 2 }, () => {
       model.refuseWith();
       assert.deepEqual(statesOf(await host.call("listLeases")), ["open"]);
 
-      const engines = (await treeOf((await lease()).rootPid)).filter(
-        ({ name }) => name === vendor.name,
-      );
+      const { rootPid, adapterPid } = await lease();
+      const engines = (await treeOf(rootPid)).filter(({ name }) => name === vendor.name);
       assert.ok(engines.length > 0);
       for (const { pid } of engines) process.kill(pid, "SIGKILL");
-      await until("its engine is dead", async () => (await stillRunning(engines)).length === 0);
+      // Codex's adapter crashes if it writes to an engine whose end it has yet to hear of.
+      const launchers = engines.map(({ ppid }) => ppid).filter((pid) => pid !== adapterPid);
+      await until("its engine has been collected", () =>
+        [...engines.map(({ pid }) => pid), ...launchers].every(
+          (pid) => !existsSync(`/proc/${pid}`),
+        ),
+      );
       await assert.rejects(say("Hello?"), detail);
       await assert.rejects(say("Hello?"), /being replaced/);
 
