@@ -78,7 +78,7 @@ describe("an operator of a real Gateway", () => {
 
   test("after the documented install, OpenClaw's doctor and ours find nothing", async () => {
     assert.doesNotMatch((await gateway.cli("plugins", "doctor")).stdout, /requires the ACPX/);
-    assert.equal((await lifecycle("doctor")).match(/^ok /gm).length, 5);
+    assert.equal((await lifecycle("doctor")).match(/^ok /gm).length, 6);
     assert.match(await gateway.command("/acp doctor"), /healthy: yes/);
     assert.doesNotMatch(gateway.log, /acpx-lifecycle: (problem|With acp)/);
   });
