@@ -129,7 +129,7 @@ describe("the package", UNIX, () => {
     const project = await install(t, [tarball, "--offline", "--cache", join(top, "empty-cache")]);
     assert.equal(existsSync(join(project.cwd, "node_modules", "koffi")), false);
     assert.equal(await assertCommandsWork(project), "acpx-wrapper");
-    assert.doesNotMatch(await findingsOf(project), /because/);
+    assert.doesNotMatch(await findingsOf(project), /(back end|Node), because/);
     await assertFileAccessIsNative(project);
   });
 

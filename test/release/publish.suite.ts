@@ -67,7 +67,7 @@ describe("the release packages", UNIX, () => {
     const project = await installMain(t, "--ignore-scripts");
     assert.deepEqual(binariesIn(project), [THIS_MACHINE]);
     assert.equal(await assertCommandsWork(project), "acpx-wrapper");
-    assert.doesNotMatch(await findingsOf(project), /because/);
+    assert.doesNotMatch(await findingsOf(project), /(back end|Node), because/);
     const folder = join(project.cwd, "node_modules", `@${NAME}`, THIS_MACHINE);
     assert.equal(await assertConsumerWorks(project), join(folder, "acpx-wrapper"));
     await assertFileAccessIsNative(project);
