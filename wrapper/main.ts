@@ -4,7 +4,7 @@ import { exitWith } from "../platform/exit.ts";
 import { loadPlatform } from "../platform/index.ts";
 import { assertSupportedNode } from "../platform/node-version.ts";
 import { setOwnName } from "../platform/own-name.ts";
-import type { ExitStatus } from "../platform/types.ts";
+import type { Container, ExitStatus } from "../platform/types.ts";
 import { sendHandshake, startAdapter, tieToOwnLife } from "./adapter.ts";
 import { Endings } from "./endings.ts";
 import { forwardSignals, stopTogether } from "./forward.ts";
@@ -36,9 +36,10 @@ async function supervise(): Promise<ExitStatus> {
   endings.watchClient(platform, settings);
 
   const options = { inTerminal: !!job, ignoredSignals: ignored, cgroup };
-  const started = startAdapter(platform, settings.command, options);
-  forwardSignals(platform, started, { ignored, job });
-  const container = await started;
+  const started = Promise.withResolvers<Container>();
+  forwardSignals(platform, started.promise, { ignored, job });
+  const container = await startAdapter(platform, settings.command, options);
+  started.resolve(container);
   const untie = tieToOwnLife(platform, container);
   const stopFollowing = job ? job.follow(platform, container) : stopTogether(platform, container);
   if (settings.handshake && !sendHandshake(container)) endings.hurry();

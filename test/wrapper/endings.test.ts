@@ -189,7 +189,7 @@ for (const { backEnd, env } of CHOSEN_BACK_ENDS) {
     for (const signal of ["USR1", "USR2", "WINCH", "ALRM"]) {
       test(`SIG${signal} goes to the command alone, and ends nothing`, async () => {
         const script = `$| = 1; $SIG{${signal}} = sub { print "child " }; my $child = fork or do { sleep 60; exit };
-                        $SIG{${signal}} = sub { print "command " }; print "ready "; 1 until defined <STDIN>`;
+                        $SIG{${signal}} = sub { print "command " }; print "ready "; 1 until select(my $in = "\\1", undef, undef, 0.1) > 0`;
         const wrapper = start(["--no-handshake", "--", "perl", "-e", script]);
         await once(wrapper.stdout, "data");
         process.kill(wrapper.pid, `SIG${signal}`);
