@@ -6,7 +6,7 @@ import { describe, test } from "node:test";
 import { readHistory, reapState, stopState } from "acpx-lifecycle";
 import { execa } from "execa";
 import { killBoth, killHostAndWrapper, superviseElsewhere } from "../support/host.ts";
-import { inPackage } from "../support/paths.ts";
+import { inPackage, WRAPPER } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
 import { FULL_MATRIX, LINUX, PORTABLE, UNIX } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
@@ -91,6 +91,26 @@ describe("a shell never runs its next command", { ...UNIX, concurrency: 2 }, () 
       }
     });
   }
+
+  test(
+    "nor does one that ignores SIGTERM see its job stop, however late it runs",
+    LINUX,
+    async (t) => {
+      const scene = createScene(t);
+      // On one core, and last in line for it, a shell is slower to stop than its job.
+      const script = `for n in $(seq 20); do
+        bash -c 'set -m; trap "" TERM; sh -c "echo >>$0/started; exec sleep 100" &
+          renice -n 19 -p $$ >/dev/null; fg >/dev/null; : >"$0/next"' "$0" &
+      done; until [ "$(cat "$0/started" | wc -l)" -eq 20 ]; do sleep 0.05; done; sleep 0.3; echo $$ >"$0/ready"; cat`;
+      const core = /Cpus_allowed_list:\s(\d+)/.exec(readFileSync("/proc/self/status", "utf8"))[1];
+      const command = [WRAPPER, "--grace-ms", "100", "--", "bash", "-c", script, scene.treeFolder];
+      const wrapper = execa("taskset", ["--cpu-list", core, ...command]);
+      await scene.grown();
+      wrapper.stdin.end();
+      await wrapper;
+      assert.equal(existsSync(join(scene.treeFolder, "next")), false);
+    },
+  );
 
   test("and a sender that is killed meanwhile leaves nothing stopped", LINUX, async (t) => {
     const scene = createScene(t);

@@ -103,7 +103,11 @@ export class Machine implements ProcessSystem {
 
   realm = async () => this.here;
   timeOf = (birth: string) => Number(birth);
-  find = async (pid: number) => this.snapshot().at(pid);
+  find = async (pid: number) => {
+    const found = this.snapshot().at(pid);
+    const isFrozen = [...this.#frozen.keys()].some((entry) => entry.birth === found?.birth);
+    return found && isFrozen ? { ...found, stopped: true } : found;
+  };
 
   async list(query: ListQuery = {}) {
     this.now += LISTING_MS;
