@@ -100,7 +100,7 @@ describe("a shell never runs its next command", { ...UNIX, concurrency: 2 }, () 
       // On one core, and last in line for it, a shell is slower to stop than its job.
       const script = `for n in $(seq 20); do
         bash -c 'set -m; trap "" TERM; sh -c "echo >>$0/started; exec sleep 100" &
-          renice -n 19 -p $$ >/dev/null; fg >/dev/null; : >"$0/next"' "$0" &
+          chrt --idle --pid 0 $$; fg >/dev/null; : >"$0/next"' "$0" &
       done; until [ "$(cat "$0/started" | wc -l)" -eq 20 ]; do sleep 0.05; done; sleep 0.3; echo $$ >"$0/ready"; cat`;
       const core = /Cpus_allowed_list:\s(\d+)/.exec(readFileSync("/proc/self/status", "utf8"))[1];
       const command = [WRAPPER, "--grace-ms", "100", "--", "bash", "-c", script, scene.treeFolder];
