@@ -13,7 +13,7 @@ import { buildImage } from "./image.ts";
 export const GUEST_MIB = 1536;
 const SWAP_MIB = 1024;
 const LIFETIME_MS = 30 * 60_000;
-const OUR_FILES = ["package.json", "dist", "test/fixtures/agent.mjs", "test/systemd/guest"];
+const OUR_FILES = ["package.json", "dist", "test/fixtures", "test/systemd/guest"];
 
 export async function bootGuest() {
   await installFromDebian("systemd");

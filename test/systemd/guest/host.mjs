@@ -4,6 +4,7 @@ import { createServer } from "node:net";
 import { join } from "node:path";
 import { createLifecycleController } from "acpx-lifecycle";
 import { createSupervisor } from "acpx-lifecycle/leases";
+import { say } from "../../fixtures/say.mjs";
 
 const [folder] = process.argv.slice(2);
 const [stateDir, tree, socketPath] = ["state", "tree", "socket"].map((name) => join(folder, name));
@@ -35,13 +36,7 @@ const methods = {
       const handle = await controller.ensureSession({ sessionKey, agent, mode: "persistent" });
       handles.set(sessionKey, handle);
     }
-    const handle = handles.get(sessionKey);
-    const turn = controller.runtime.startTurn({ handle, text, mode: "prompt", requestId: "turn" });
-    let reply = "";
-    for await (const event of turn.events) if (event.type === "text_delta") reply += event.text;
-    const result = await turn.result;
-    if (result.status === "failed") throw new Error(result.error.message);
-    return reply;
+    return say(controller.runtime, handles.get(sessionKey), text);
   },
   close: (sessionKey) => controller.closeSession({ handle: handles.get(sessionKey) }),
   configure: ({ maxMemoryBytes, maxProcesses }) =>
