@@ -15,6 +15,8 @@ const MOST_NAMED = 20;
 export class LeaseTarget implements Target {
   lease: AcpxProcessLease;
   protected readonly state: StateDir;
+  /** This process runs in the cgroup that the host did. */
+  protected readonly isBesideHost: boolean = false;
   #hasClaimedSigterm = false;
 
   constructor(state: StateDir, lease: AcpxProcessLease) {
@@ -83,7 +85,7 @@ export class LeaseTarget implements Target {
   }
 
   protected removeCgroup(): Promise<void> {
-    return removeLeftover(this.lease, this.state.emit, { isBesideHost: false });
+    return removeLeftover(this.lease, this.state.emit, { isBesideHost: this.isBesideHost });
   }
 
   protected async store(lease: AcpxProcessLease): Promise<void> {
@@ -127,15 +129,13 @@ export class OrphanTarget extends LeaseTarget {
 
 /** A lease that this controller opened, or whose watchdog this is. */
 export class OwnTarget extends LeaseTarget {
+  protected override readonly isBesideHost = true;
+
   /** It stays ours if the state directory is deleted, and then gets another instance id. */
   override verify(evidence: Evidence, proven: readonly ProcessIdentity[]): Verdict {
     const { gatewayInstanceId } = this.lease;
     const isSame = gatewayInstanceId === evidence.gatewayInstanceId;
     return super.verify(isSame ? evidence : { ...evidence, gatewayInstanceId }, proven);
-  }
-
-  protected override removeCgroup(): Promise<void> {
-    return removeLeftover(this.lease, this.state.emit, { isBesideHost: true });
   }
 }
 
