@@ -49,6 +49,7 @@ export async function findPlace(hostPid: number): Promise<Place | Nowhere> {
   const settings = `Delegate=yes${leavesProcesses ? " and KillMode=mixed" : ""}`;
   const remedy = unit.name.endsWith(".service") ? `Set ${settings} in ${unit.name}.` : undefined;
   if (home.startsWith(`${placesOfUser().slice}/`)) return findSlice(home, unit, remedy);
+  // From a system service, a scope would outlive the unit, and escape its rules on devices and networks.
   if (Delegate !== "yes") return nowhere(`${unit.name} is not delegated`, remedy);
   if (leavesProcesses) return nowhere(`${unit.name} has KillMode=${KillMode}`, remedy);
   return nowhere(
