@@ -18,7 +18,7 @@ import { join } from "node:path";
 import { after, before, describe, test } from "node:test";
 import { pathToFileURL } from "node:url";
 import { execa } from "execa";
-import { inPackage } from "../support/paths.ts";
+import { fixture, inPackage } from "../support/paths.ts";
 import { UNIX } from "../support/systems.ts";
 import { isRunning } from "../support/witness.ts";
 import { pack } from "./pack.ts";
@@ -124,6 +124,17 @@ describe("the package", UNIX, () => {
       assert.equal(existsSync(join(project.cwd, "node_modules", "openclaw")), false);
     });
   }
+
+  test("beside the MCP SDK, the manual's first example runs", async (t) => {
+    const { cwd } = await install(t, [tarball, "--ignore-scripts", "@modelcontextprotocol/sdk@1"]);
+    cpSync(fixture("mcp-server.mjs"), join(cwd, "server.js"));
+    const [, example] = /```js\n(.*?)```/s.exec(
+      readFileSync(inPackage("docs/supervisor.md"), "utf8"),
+    );
+    writeFileSync(join(cwd, "example.js"), example);
+    const { stdout } = await execa(process.execPath, ["example.js"], { cwd, env: SUPPORTED_NODE });
+    assert.match(stdout, /name: 'leak'/);
+  });
 
   test("offline, with an empty cache, it loses nothing on the platform that built it", async (t) => {
     const project = await install(t, [tarball, "--offline", "--cache", join(top, "empty-cache")]);
