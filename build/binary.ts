@@ -1,10 +1,9 @@
 import { createHash } from "node:crypto";
 import { copyFile, mkdir, readFile, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
-// pkg's command line would pick its "enhanced" mode, in which spawning `node` runs the binary again.
-import pkg from "@yao-pkg/pkg/lib-es5/sea.js";
 import { binaryFileOn, MANIFEST_FILE, type BinaryManifest } from "../platform/binary.ts";
 import { ADDON_FILE, findAddon } from "../platform/koffi.ts";
+import { buildSea, v8FlagsOn } from "./pkg.ts";
 import { signForMacOS } from "./sign.ts";
 
 const PKG_PLATFORMS: Record<string, string> = { darwin: "macos", win32: "win" };
@@ -44,7 +43,7 @@ export async function buildBinary(bundle: string, plan: BinaryPlan): Promise<voi
 async function inject(bundle: string, output: string, plan: BinaryPlan): Promise<void> {
   const { platform, arch, node } = plan;
   const nodeRange = `node${process.versions.node}`;
-  await pkg.default(bundle, {
+  await buildSea(bundle, {
     targets: [{ nodeRange, platform: PKG_PLATFORMS[platform] ?? platform, arch, output }],
     useLocalNode: node !== "official",
     // On the host's own platform pkg runs this file, from another working directory.
@@ -56,7 +55,7 @@ async function inject(bundle: string, output: string, plan: BinaryPlan): Promise
       useCodeCache: node === "running",
       // NODE_OPTIONS is meant for the adapter.
       execArgvExtension: "none",
-      execArgv: ["--v8-pool-size=1"],
+      execArgv: ["--v8-pool-size=1", ...v8FlagsOn(platform)],
     },
-  } as unknown as Parameters<typeof pkg.default>[1]);
+  } as unknown as Parameters<typeof buildSea>[1]);
 }

@@ -11,7 +11,7 @@ const SOURCES = [
 
 const BINARY_STAMP = "dist/bin/.built-from";
 /** Besides the bundle. The lockfile stands for Node, pkg and koffi's addon. */
-const BINARY_SOURCES = ["{build,platform}/binary.ts", "build/sign.ts", "package-lock.json"];
+const BINARY_SOURCES = ["{build,platform}/binary.ts", "build/{pkg,sign}.ts", "package-lock.json"];
 
 // The tools are imported only where they are needed: most runs find nothing to do.
 await whenStale(STAMP, SOURCES, async () => {
