@@ -52,7 +52,8 @@ export async function joinScope(pid: number, leaf: string): Promise<void> {
 
 function propertiesFor({ service, maxTasks }: Scopes, stopMs: number): string[] {
   const tasks = `TasksMax=${Number.isFinite(maxTasks) ? maxTasks : "infinity"}`;
-  const always = ["Delegate=yes", "OOMPolicy=continue", tasks];
+  // Delegation implies OOMPolicy=continue, which systemd before 253 would refuse for a scope.
+  const always = ["Delegate=yes", tasks];
   if (service === undefined) return always;
   // It stops after the host does, with a harmless signal, so the wrappers give their grace periods.
   const ending = ["KillSignal=SIGCONT", `TimeoutStopSec=${stopMs}ms`];
