@@ -5,34 +5,46 @@ import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { fixture, WRAPPER } from "../support/paths.ts";
 import { withScene } from "../support/scene.ts";
+import { BASELINE, buildBaseline } from "./baseline.ts";
 import { compare, report, timed } from "./measure.ts";
 
 export const TINI = ["tini", "-s", "-g", "-p", "SIGTERM", "--"];
 const OURS = [WRAPPER, "--no-handshake", "--"];
 const IDLE_SECONDS = 30;
+/** A device takes other paths through the wrapper than a pipe does. */
+const FORMS = { "on pipes": "pipe", "with stdout on /dev/null": ["pipe", "ignore", "pipe"] };
 
 export async function start() {
   const peers = {
     "node -e 0": [process.execPath, "-e", "0"],
     wrapper: [WRAPPER, "--", "true"],
+    [`wrapper of ${BASELINE}`]: [await buildBaseline(), "--", "true"],
     tini: [...TINI, "true"],
   };
-  const figures = await compare(200, peers, ([command, ...args]) =>
-    timed(() => spawnSync(command, args)),
-  );
-  report("Start to exit, around true", figures, "ms", "node -e 0");
+  for (const [form, stdio] of Object.entries(FORMS)) {
+    const figures = await compare(200, peers, ([command, ...args]) =>
+      timed(() => spawnSync(command, args, { stdio })),
+    );
+    report(`Start to exit, around true, ${form}`, figures, "ms", "node -e 0");
+  }
 }
 
 export async function idle() {
+  const wrappers = { wrapper: WRAPPER, [`wrapper of ${BASELINE}`]: await buildBaseline() };
+  const inEachForm = ([name, path]) =>
+    Object.entries(FORMS).map(([form, stdio]) => [
+      `${name}, ${form}`,
+      { command: [path, "--", "cat"], stdio },
+    ]);
   const peers = {
-    "bare Node": [process.execPath, "-e", "process.stdin.resume()"],
-    wrapper: [...OURS, "cat"],
-    tini: [...TINI, "cat"],
+    "bare Node": { command: [process.execPath, "-e", "process.stdin.resume()"] },
+    ...Object.fromEntries(Object.entries(wrappers).flatMap(inEachForm)),
+    tini: { command: [...TINI, "cat"] },
   };
   // Two of each, so that the program's own pages count as shared, as they do on a real host.
-  const pairs = Object.values(peers).map(([command, ...args]) => [
-    spawn(command, args),
-    spawn(command, args),
+  const pairs = Object.values(peers).map(({ command: [program, ...args], stdio }) => [
+    spawn(program, args, { stdio }),
+    spawn(program, args, { stdio }),
   ]);
   const sum = (text, field) =>
     [...text.matchAll(field)].reduce((total, [, value]) => total + Number(value), 0);
