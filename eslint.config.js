@@ -15,7 +15,7 @@ const MAY_IMPORT = {
   mcp: ["leases/internal", "leases/not-bundled", "platform/environment"],
   controller: ["leases/internal", "platform/", "visibility/index", "wrapper/protocol"],
   operator: ["controller/stored", "leases/internal", "platform/"],
-  cli: [...ENTRIES, "platform/errors", "platform/node-version"],
+  cli: [...ENTRIES, "platform/errors", "platform/escape", "platform/node-version"],
   plugin: [
     ...ENTRIES,
     "cli/commands",

@@ -1,6 +1,7 @@
 /** The operator's commands, which stand under "acpx-lifecycle" and "openclaw acpx-lifecycle". */
 import { InvalidArgumentError, Option, type Command } from "commander";
 import { errorMessage } from "../platform/errors.ts";
+import { escapeControls } from "../platform/escape.ts";
 import { EXIT, UsageError } from "./exit.ts";
 import { history, type HistoryOptions } from "./history.ts";
 import { warn } from "./print.ts";
@@ -14,6 +15,7 @@ import { parseTime } from "./time.ts";
 const DRY_RUN = ["--dry-run", "only say what would be done"] as const;
 
 export function addCommands(parent: Command, caller: Caller): void {
+  escapeUsageErrors(parent);
   addCommand(parent, "ps", "show each session, what it uses, and its processes")
     .argument("[session]", "only the session with this key, or those whose key has this in it")
     .option("--all", "show closed sessions too")
@@ -58,8 +60,7 @@ export function addCommands(parent: Command, caller: Caller): void {
 }
 
 export function addCommand(parent: Command, name: string, description: string): Command {
-  return parent
-    .command(name)
+  return escapeUsageErrors(parent.command(name))
     .description(description)
     .option("--state-dir <dir>", "the state directory (default: the OpenClaw Gateway's)")
     .option("--json", "print JSON");
@@ -69,6 +70,16 @@ export async function exitWith(outcome: Promise<number>): Promise<void> {
   process.exitCode = await outcome.catch((error: unknown) => {
     warn(errorMessage(error));
     return error instanceof UsageError ? EXIT.usage : EXIT.failed;
+  });
+}
+
+/** A usage error repeats what was typed. Its only line breaks are before a suggestion, and at its end. */
+function escapeUsageErrors(command: Command): Command {
+  return command.configureOutput({
+    outputError(text, write) {
+      const lines = text.split(/\n(?=\(Did you mean [^\n]*\n$|$)/);
+      write(lines.map((line) => escapeControls(line)).join("\n"));
+    },
   });
 }
 

@@ -7,8 +7,9 @@ import { fileURLToPath } from "node:url";
 import { execaNode } from "execa";
 import { describeEnforcement, type Containment } from "../leases/internal.ts";
 import { findGaps, findLimits, findRunning } from "../operator/index.ts";
+import { escapeControls } from "../platform/escape.ts";
 import { EXIT } from "./exit.ts";
-import { escapeControls, paint, print, printJson } from "./print.ts";
+import { paint, print, printJson } from "./print.ts";
 import { findState, type Caller, type CommonOptions } from "./state-dir.ts";
 
 type Check = { ok: boolean; finding: string; remedy?: string };
@@ -109,10 +110,14 @@ function checkBackEnd({ backEnd, fallbackReason }: Containment): Check {
 }
 
 /** Sampling is weaker than the kernel, but lets no process escape, so it is no gap. */
-async function checkLimits(stateDir: string): Promise<Check> {
-  const { hostPid, ...limits } = await findLimits(stateDir);
+export async function checkLimits(stateDir: string): Promise<Check> {
+  const { hostPid, trial, ...limits } = await findLimits(stateDir);
   const host = hostPid === undefined ? "a host started from here" : `the host (pid ${hostPid})`;
-  const finding = `For ${host}, ${describeEnforcement(limits)}.`;
+  const evidence =
+    trial === "passed"
+      ? " A trial scope worked."
+      : " This was not tried, but the host may divide its cgroup.";
+  const finding = `For ${host}, ${describeEnforcement(limits)}.${limits.enforcedBy === "cgroup" ? evidence : ""}`;
   return { ok: true, finding, remedy: limits.remedy };
 }
 

@@ -5,7 +5,8 @@ import {
   type ProcessSummary,
 } from "../leases/internal.ts";
 import { SHORT_ID_CHARS } from "../operator/index.ts";
-import { escapeControls, paint } from "./print.ts";
+import { escapeControls } from "../platform/escape.ts";
+import { paint } from "./print.ts";
 import { drawDuration } from "./time.ts";
 
 const ROLES = { terminal: " (a terminal command)", probe: " (a check of the agent's program)" };

@@ -6,9 +6,10 @@ import {
   isFailure,
 } from "../leases/internal.ts";
 import { readHistory, type HistoryEntry } from "../operator/index.ts";
+import { escapeControls } from "../platform/escape.ts";
 import { drawKey, drawLease } from "./draw.ts";
 import { EXIT } from "./exit.ts";
-import { escapeControls, paint, print, printJson } from "./print.ts";
+import { paint, print, printJson } from "./print.ts";
 import { findExistingState, type Caller, type CommonOptions } from "./state-dir.ts";
 import { drawDuration, drawTime } from "./time.ts";
 

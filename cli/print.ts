@@ -1,10 +1,9 @@
 import { styleText } from "node:util";
 import type { LifecycleEvent } from "../leases/internal.ts";
 import { errorCode, errorMessage } from "../platform/errors.ts";
+import { escapeControls } from "../platform/escape.ts";
 import { EXIT } from "./exit.ts";
 
-/** Controls, and the characters that reorder or break a line. */
-const ACTIVE = /[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu;
 const [CLEAR, WRAP_OFF, WRAP_ON] = ["\x1b[H\x1b[J", "\x1b[?7l", "\x1b[?7h"];
 
 // Neither must cut a clean-up short. A reader that has seen enough, such as `head`, is no failure.
@@ -16,15 +15,6 @@ process.stdout
     warn(`The output could not be written (${errorMessage(error)}). Send it somewhere else.`);
     process.once("exit", () => (process.exitCode = EXIT.failed));
   });
-
-/** Text from another process, made unable to move the cursor or fake a line. */
-export function escapeControls(text: string, allowed = ""): string {
-  return text.replace(ACTIVE, (character) =>
-    allowed.includes(character)
-      ? character
-      : `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
-  );
-}
 
 /** Plain under `NO_COLOR`, and when stdout is not a terminal. */
 export function paint(style: Parameters<typeof styleText>[0], text: string): string {

@@ -2,9 +2,10 @@ import { setTimeout } from "node:timers/promises";
 import type { AcpSessionRow } from "../controller/index.ts";
 import { describeMemory, sumUsage, type TreeStatus } from "../leases/internal.ts";
 import { inspectState, type StateSnapshot } from "../operator/index.ts";
+import { escapeControls } from "../platform/escape.ts";
 import { count, drawKey, drawLease, drawTree } from "./draw.ts";
 import { EXIT, UsageError } from "./exit.ts";
-import { escapeControls, paint, print, printJson, printScreen } from "./print.ts";
+import { paint, print, printJson, printScreen } from "./print.ts";
 import { findExistingState, type Caller, type CommonOptions } from "./state-dir.ts";
 import { drawDuration } from "./time.ts";
 

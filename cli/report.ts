@@ -1,8 +1,9 @@
 /** What a clean-up did, or would do. */
 import type { CleanupReport, TreeReport } from "../leases/internal.ts";
+import { escapeControls } from "../platform/escape.ts";
 import { drawKey, drawLease, drawProcess } from "./draw.ts";
 import { EXIT } from "./exit.ts";
-import { escapeControls, paint, print, printJson } from "./print.ts";
+import { paint, print, printJson } from "./print.ts";
 
 type Occasion = { stateDir: string; dryRun: boolean; json?: boolean; ifEmpty: string };
 

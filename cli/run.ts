@@ -2,9 +2,10 @@ import { randomUUID } from "node:crypto";
 import { fileURLToPath } from "node:url";
 import { createGuestController, sendMessage, type AcpSessionRow } from "../controller/index.ts";
 import { assertOwnState, inspectState } from "../operator/index.ts";
+import { escapeControls } from "../platform/escape.ts";
 import { drawKey, drawLease, drawTree } from "./draw.ts";
 import { EXIT, UsageError } from "./exit.ts";
-import { escapeControls, print, printJson, warn, warnOfProblem } from "./print.ts";
+import { print, printJson, warn, warnOfProblem } from "./print.ts";
 import { drawOutcome, drawReport } from "./report.ts";
 import { findStateDir, type CommonOptions } from "./state-dir.ts";
 

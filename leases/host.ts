@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import type { Platform } from "../platform/types.ts";
-import { multiplexersIn } from "../wrapper/keep.ts";
+import { multiplexersIn, ownWhereabouts } from "../wrapper/keep/index.ts";
 import { combineReports, type CleanupReport, type TreeReport } from "./cleanup/cleanup.ts";
 import { ExpiryTimer } from "./cleanup/expiry-timer.ts";
 import { reap, type ReapOptions } from "./cleanup/reap.ts";
@@ -50,7 +50,7 @@ export class LeaseHost implements TreeHost {
     this.limiter = new Limiter(this, this.#trees, prepared);
     const periods = { eofGraceMs: settings.eofGraceMs, graceMs: settings.graceMs };
     const orders = { stateDir: state.path, controllerId: this.#id, periods };
-    this.#watchdog = reaper && new Watchdog(reaper.path, orders, state.emit);
+    this.#watchdog = reaper && new Watchdog(reaper.command, orders, state.emit);
     this.#expiry = new ExpiryTimer(state, settings, {
       wrapperPath: wrapper.path,
       folders: ownFolders,
@@ -153,6 +153,7 @@ export class LeaseHost implements TreeHost {
       keep: settings.keep,
       ...(!settings.keepShared && { keepShared: false }),
       multiplexers: multiplexersIn(request.env),
+      user: ownWhereabouts(),
       oomScoreAdj: settings.oomScoreAdj ?? DEFAULT_OOM_SCORE_ADJ,
     };
     const env = wrapEnvironment(request, lease);

@@ -1,7 +1,7 @@
 import { readCgroupUsage } from "../platform/linux/cgroups/index.ts";
 import type { LiveProcess, Platform, Usage } from "../platform/types.ts";
 import { Cleanup, type Target } from "./cleanup/cleanup.ts";
-import { look } from "./cleanup/sweep.ts";
+import { look } from "./cleanup/look.ts";
 import { summarize, type ProcessSummary, type Subject } from "./events.ts";
 import type { Observer } from "./proof/observer.ts";
 import { hostIsAlive } from "./proof/verify.ts";

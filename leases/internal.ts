@@ -2,7 +2,7 @@
 export { Cleanup, combineReports, isCleared, type Target } from "./cleanup/cleanup.ts";
 export { clear, reap } from "./cleanup/reap.ts";
 export { stopLeases } from "./cleanup/stop.ts";
-export { look } from "./cleanup/sweep.ts";
+export { look } from "./cleanup/look.ts";
 export { LeaseTarget } from "./cleanup/targets.ts";
 export type { Emit } from "./events.ts";
 export { LeaseHost } from "./host.ts";
@@ -10,6 +10,7 @@ export * from "./index.ts";
 export { describeMemory, inspect, sumUsage } from "./inspect.ts";
 export type { ProcessStatus, TreeStatus, TreeUsage } from "./inspect.ts";
 export { describeEnforcement, findEnforcement } from "./limits/enforcement.ts";
+export { tryCgroup } from "./limits/trial.ts";
 export { callback, delay, parseInput, readDryRun, supervisorOptions, text } from "./options.ts";
 export { sharedSettings, warnOfUnknownOptions } from "./options.ts";
 export { expandHome, path, statePath } from "./paths.ts";

@@ -6,10 +6,13 @@ import {
   LeaseTarget,
   look,
   openStateDir,
+  tryCgroup,
   type AcpxProcessLease,
   type Enforcement,
 } from "../leases/internal.ts";
+import { errorMessage } from "../platform/errors.ts";
 import { loadPlatform } from "../platform/index.ts";
+import { sendSignal } from "../platform/signal.ts";
 import type { Gap } from "../platform/types.ts";
 import { openFromOutside } from "./state.ts";
 
@@ -17,8 +20,9 @@ import { openFromOutside } from "./state.ts";
 export async function killRoot(options: LifecycleOptions, lease: AcpxProcessLease): Promise<void> {
   const { state, observer } = await openFromOutside(options);
   const cleanup = new Cleanup(new LeaseTarget(state, lease), observer.system, state.emit);
-  await look(observer, [cleanup]);
-  if (cleanup.root) await cleanup.signal("SIGKILL", "a self-test", [cleanup.root]);
+  const evidence = await look(observer, [cleanup]);
+  if (!cleanup.root || evidence instanceof Error) return;
+  await sendSignal(observer.system, { process: cleanup.root, seenIn: evidence.table }, "SIGKILL");
 }
 
 /** This process's: its wrappers and its watchdog. */
@@ -33,13 +37,28 @@ export async function findGaps(stateDir?: string): Promise<Gap[]> {
   return (await loadPlatform()).gaps?.(leases.at(-1)?.host?.pid) ?? [];
 }
 
+export type FoundLimits = Enforcement & {
+  hostPid?: number;
+  /** A scope is tried. A delegated cgroup is not, since only its host may divide it. */
+  trial?: "passed" | "failed";
+};
+
 /** For a state directory's last host while that runs, and otherwise for one that is started from here. */
-export async function findLimits(stateDir: string): Promise<Enforcement & { hostPid?: number }> {
+export async function findLimits(stateDir: string): Promise<FoundLimits> {
   const platform = await loadPlatform();
   const host = (await openStateDir(stateDir).leases.all()).at(-1)?.host;
   const isRunning = host && (await platform.find(host.pid))?.birth === host.birth;
   const hostPid = isRunning ? host.pid : undefined;
-  return { ...(await findEnforcement(platform, hostPid)).limits, hostPid };
+  const { limits, place } = await findEnforcement(platform, hostPid);
+  if (place?.kind !== "scope") return { ...limits, hostPid };
+  try {
+    await tryCgroup(place);
+    return { ...limits, hostPid, trial: "passed" };
+  } catch (error) {
+    const reason = `a trial scope could not be made (${errorMessage(error)})`;
+    const remedy = "Run the host as a systemd service with Delegate=yes, which needs no scope.";
+    return { enforcedBy: "sampling", reason, remedy, hostPid, trial: "failed" };
+  }
 }
 
 export async function findRunning(pids: number[]): Promise<number[]> {

@@ -55,7 +55,10 @@ export function tryLibc(): Libc | undefined {
   return process.platform === "win32" ? undefined : (libc ??= tryKoffi()?.load(null));
 }
 
-/** Calls one of them, which is bound at its first use. Where there is none, the call fails. */
+/**
+ * Calls one of them. Where there is none, the call fails. Each is bound at its first use and then
+ * kept, since Bun crashes when it collects one.
+ */
 export function call(prototype: string, ...args: unknown[]): number {
   if (!bound.has(prototype)) bound.set(prototype, tryLibc()?.func(prototype));
   return bound.get(prototype)?.(...args) ?? -1;

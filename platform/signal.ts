@@ -1,6 +1,6 @@
 import { killPid } from "./kill.ts";
 import type { ProcessTable } from "./table.ts";
-import type { Delivery, LiveProcess, OwnChild, ProcessSystem } from "./types.ts";
+import type { DeathSignal, Delivery, LiveProcess, OwnChild, ProcessSystem } from "./types.ts";
 
 export type Target =
   /** A process that the caller has proven to be its own, and the listing that proved it. */
@@ -27,16 +27,22 @@ export async function sendSignal(
 }
 
 /**
- * Has the kernel send a signal if this process dies, however it dies. Gives a function that calls
- * that off, or nothing where the OS has no way.
+ * Has the kernel send a signal if this process dies, however it dies. It can be prepared before its
+ * target exists. Undefined where the OS has no way.
  */
 export function signalAtOwnDeath(
   system: ProcessSystem,
-  targets: readonly Target[],
   signal: NodeJS.Signals,
-): (() => void) | undefined {
-  const ids = targets.map(idOf).filter((id) => typeof id === "number");
-  return system.deliverAtDeath?.(ids, signal);
+): DeathSignal<Target> | undefined {
+  const prepared = system.deliverAtDeath?.(signal);
+  if (!prepared) return undefined;
+  return {
+    ...prepared,
+    aimAt(target) {
+      const id = idOf(target);
+      if (typeof id === "number") prepared.aimAt(id);
+    },
+  };
 }
 
 /** As `kill(2)` takes it, or why the target must get nothing. */

@@ -1,6 +1,6 @@
 /** Terminals and job control. Without the addon, nothing has a group, and nothing is moved. */
-import { closeSync, fstatSync, openSync } from "node:fs";
-import { call } from "./koffi.ts";
+import { closeSync, openSync } from "node:fs";
+import { call, tryLibc } from "./koffi.ts";
 
 const POSIX_SPAWN_SETPGROUP = 0x2;
 /** Room for libc's opaque `posix_spawnattr_t`. */
@@ -8,9 +8,9 @@ const OPAQUE_BYTES = 1024;
 
 export const HAS_JOB_CONTROL = process.platform !== "win32";
 
-/** `node:tty` is slow to load, so it is asked only about devices. */
+/** Loading `node:tty` would cost the wrapper 5 ms and most of a MiB, so libc is asked if it can be. */
 export function isTerminal(fd: number): boolean {
-  if (HAS_JOB_CONTROL && !fstatSync(fd).isCharacterDevice()) return false;
+  if (tryLibc()) return call("int isatty(int)", fd) === 1;
   return process.getBuiltinModule("node:tty").isatty(fd);
 }
 

@@ -40,8 +40,24 @@ export type Meter = (roots: readonly ProcessIdentity[]) => Promise<Map<number, S
 /** Something about this machine that weakens containment. */
 export type Gap = { problem: string; remedy: string };
 
+/** A signal that the kernel sends if this process dies, once it has been given a target. */
+export type DeathSignal<Target> = { aimAt(target: Target): void; callOff(): void };
+
+/** Facts that no listing holds. They can spare a process, and are never proof for a signal. */
+export interface Survey {
+  /** With its details. */
+  describe(pid: number): LiveProcess | undefined;
+  /** This user's processes that have this name, with their details. */
+  findNamed(name: string): LiveProcess[];
+  /** Whether a path, or else a port, means the same to that process as it does to this one. */
+  seesSame(process: LiveProcess, place: string): boolean;
+  /** Whether anyone but these processes is connected to a socket that it listens on. */
+  hasClientBeyond(process: LiveProcess, insiders: readonly LiveProcess[]): boolean;
+}
+
 /** Facts about this machine's processes. A method that cannot tell rejects; it never guesses. */
 export interface ProcessSystem {
+  readonly survey?: Survey;
   realm(): Promise<Realm>;
   find(pid: number): Promise<LiveProcess | undefined>;
   list(query?: ListQuery): Promise<ProcessTable>;
@@ -49,11 +65,8 @@ export interface ProcessSystem {
   timeOf(birth: string): number;
   /** Signals the process only if it still has that birth. For `sendSignal` alone. */
   deliver(target: ProcessIdentity | LiveProcess, signal: NodeJS.Signals): Promise<Delivery>;
-  /**
-   * Has the kernel signal these pids, or minus these groups, if this process dies. Gives a function
-   * that calls it off, or nothing if it cannot be done. For `signalAtOwnDeath` alone.
-   */
-  deliverAtDeath?(ids: readonly number[], signal: NodeJS.Signals): (() => void) | undefined;
+  /** It is aimed at a pid, or at minus a group. For `signalAtOwnDeath` alone. */
+  deliverAtDeath?(signal: NodeJS.Signals): DeathSignal<number> | undefined;
   /** Gives the caller's own OOM score to those of these processes that have this higher one. */
   resetOomScore?(processes: readonly ProcessIdentity[], from: number): void;
 }
@@ -97,6 +110,8 @@ export type ContainOptions = {
   ignoredSignals?: readonly number[];
   /** The command gets the descriptors beyond stdio that this process was given. */
   passesDescriptors?: boolean;
+  /** On Linux, called with the command's pid before anything else is done. */
+  onSpawned?: (pid: number) => void;
 };
 
 /** A child of this process. Its pid cannot be reused until one of the other two is set. */

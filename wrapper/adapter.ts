@@ -1,6 +1,6 @@
+import { fstatSync } from "node:fs";
 import { errorCode, errorMessage } from "../platform/errors.ts";
 import { signalAtOwnDeath } from "../platform/signal.ts";
-import { isTerminal } from "../platform/terminal.ts";
 import type { Command, Container, ContainOptions, Platform } from "../platform/types.ts";
 import { isUnderHost, report, request } from "./host.ts";
 import { print, warn, withoutSecrets } from "./output.ts";
@@ -56,20 +56,25 @@ function explain(program: string, error: unknown): string {
 
 /**
  * With no host to do it better, a wrapper that is killed takes along what a client that killed the
- * command's group would have ended. Returns a function that calls that off.
+ * command's group would have ended. All but the last step is done before the command starts.
  */
 export function tieToOwnLife(
   platform: Platform,
-  { adapter, groupId }: Container,
-): (() => void) | undefined {
-  if (request || !adapter) return undefined;
-  const target = groupId === undefined ? { ownChild: adapter } : { ownGroup: groupId };
-  return signalAtOwnDeath(platform, [target], "SIGKILL");
+  inTerminal: boolean,
+): { onSpawned: (pid: number) => void; untie: () => void } {
+  const sigkill = request ? undefined : signalAtOwnDeath(platform, "SIGKILL");
+  const running = { exitCode: null, signalCode: null };
+  return {
+    onSpawned: (pid) =>
+      sigkill?.aimAt(inTerminal ? { ownChild: { pid, ...running } } : { ownGroup: pid }),
+    untie: () => sigkill?.callOff(),
+  };
 }
 
-/** False if it could not be written. */
+/** Only a program that reads the output can use a handshake. False if it could not be written. */
 export function sendHandshake({ adapterPid, groupId }: Container): boolean {
-  if (isTerminal(STDOUT)) return true;
+  const output = fstatSync(STDOUT);
+  if (output.isFile() || output.isCharacterDevice()) return true;
   const ids = { leaseId, gatewayInstanceId, rootPid: process.pid };
   try {
     print(handshakeLine({ version: 1, ...ids, adapterPid, processGroupId: groupId }));

@@ -1,4 +1,5 @@
 import { parseArgs } from "node:util";
+import { findUndecodable } from "../platform/raw-arguments.ts";
 import { withoutSecrets } from "./output.ts";
 import { DEFAULT_GRACE_MS, DEFAULT_KEEP, WRAPPER_NAME, type WrapperSettings } from "./protocol.ts";
 
@@ -29,6 +30,13 @@ export type Question = (typeof QUESTIONS)[number];
 
 /** Throws an error that is fit to show to the user. */
 export function parseArguments(argv: string[]): WrapperSettings | Question {
+  const undecodable = findUndecodable(argv);
+  if (undecodable >= 0) {
+    throw new Error(
+      `argument ${undecodable + 1} is not UTF-8, so it cannot be passed on unchanged. ` +
+        `Put it in a variable, and run: sh -c 'COMMAND "$VARIABLE"'`,
+    );
+  }
   const separator = argv.includes("--") ? argv.indexOf("--") : argv.length;
   const { values, positionals } = parseArgs({
     args: argv.slice(0, separator),

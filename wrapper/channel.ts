@@ -3,6 +3,7 @@
  * environment.
  */
 import type { ExitStatus, Limits } from "../platform/types.ts";
+import type { Whereabouts } from "./keep/index.ts";
 
 export const CHANNEL_VARIABLE = "ACPX_WRAPPER_CHANNEL";
 export const CHANNEL_FD = 3;
@@ -26,6 +27,8 @@ export type ChannelRequest = {
   awaitsCgroup?: boolean;
   /** As `--eof-grace-ms`, except that the host alone says when the end of input ends the tree. */
   eofGraceMs?: number;
+  /** The host's own, which say where the user's copies of shared programs are. */
+  user?: Whereabouts;
   /** Held open, they keep SIGPIPE from a tree whose host has died. */
   holdsOutput?: boolean;
   /** Where to store a `SignalledNote`, which outlasts a host that could not hear of it. */
@@ -35,9 +38,8 @@ export type ChannelRequest = {
 /** What the host may write, as one line of JSON each: a cgroup, or the periods of one stop. */
 export type HostOrder = Partial<GracePeriods> & { cgroup?: string };
 
-/** When a wrapper first signalled its tree, in Unix milliseconds, and the first that it signalled. */
+/** The first processes that a wrapper signalled, for the history of a tree whose host has died. */
 export type SignalledNote = {
-  at: number;
   processes: { pid: number; parentPid: number; name: string }[];
 };
 

@@ -9,16 +9,24 @@ import type { Job } from "./terminal.ts";
 export const PASSED_ON: NodeJS.Signals[] = ["SIGUSR1", "SIGUSR2", "SIGALRM", "SIGWINCH", "SIGCONT"];
 const STOPPING: NodeJS.Signals[] = ["SIGTSTP", "SIGTTIN", "SIGTTOU"];
 
+type Circumstances = {
+  ignored: readonly number[];
+  job: Job | undefined;
+  endings: { signal: NodeJS.Signals | undefined };
+};
+
 /** Listens from now on, since SIGUSR1 would open Node's inspector, and others would be fatal. */
 export function forwardSignals(
   system: ProcessSystem,
   started: Promise<Container>,
-  { ignored, job }: { ignored: readonly number[]; job: Job | undefined },
+  { ignored, job, endings }: Circumstances,
 ): void {
   for (const signal of job ? [...PASSED_ON, "SIGTSTP" as const] : PASSED_ON) {
     if (ignored.includes(constants.signals[signal])) continue;
     process.on(signal, () => {
       if (job?.mayBeFromKeyboard(signal)) return;
+      // The SIGCONT that follows a SIGTERM is meant for the wrapper, whose teardown sends its own.
+      if (signal === "SIGCONT" && endings.signal) return;
       void started.then(
         ({ adapter }) => adapter && sendSignal(system, { ownChild: adapter }, signal),
       );

@@ -10,11 +10,11 @@ import { Endings } from "./endings.ts";
 import { forwardSignals, stopTogether } from "./forward.ts";
 import { report, request, waitForOrders } from "./host.ts";
 import { fail, warn } from "./output.ts";
-import { KILL_LIMIT_MS, WRAPPER_NAME } from "./protocol.ts";
+import { KILL_LIMIT_MS, REAP_FLAG, WRAPPER_NAME } from "./protocol.ts";
 import { readSettings } from "./settings.ts";
 import { releaseFolder, releaseStdio } from "./stdio.ts";
 import { tearDown } from "./teardown.ts";
-import { findJob } from "./terminal.ts";
+import { findJob, wasTyped } from "./terminal.ts";
 import { Tree } from "./tree.ts";
 
 const FAILED = { code: 125 };
@@ -30,19 +30,20 @@ async function supervise(): Promise<ExitStatus> {
   }
   const cgroup = request?.awaitsCgroup ? waitForOrders().cgroup : undefined;
   const job = request ? undefined : findJob();
+  const sendsHandshake = settings.handshake && (!!request || !wasTyped());
   const ignored = (request ? undefined : platform.findIgnoredSignals?.()) ?? [];
   const endings = new Endings();
   endings.watchSignals(ignored, job);
   endings.watchClient(platform, settings);
 
-  const options = { inTerminal: !!job, ignoredSignals: ignored, cgroup };
+  const { onSpawned, untie } = tieToOwnLife(platform, !!job);
+  const options = { inTerminal: !!job, ignoredSignals: ignored, cgroup, onSpawned };
   const started = Promise.withResolvers<Container>();
-  forwardSignals(platform, started.promise, { ignored, job });
+  forwardSignals(platform, started.promise, { ignored, job, endings });
   const container = await startAdapter(platform, settings.command, options);
   started.resolve(container);
-  const untie = tieToOwnLife(platform, container);
   const stopFollowing = job ? job.follow(platform, container) : stopTogether(platform, container);
-  if (settings.handshake && !sendHandshake(container)) endings.hurry();
+  if (sendsHandshake && !sendHandshake(container)) endings.hurry();
   // An IPC channel can be one of the three, and Node lets go of that in its next tick.
   process.nextTick(releaseStdio, settings);
   releaseFolder();
@@ -52,7 +53,7 @@ async function supervise(): Promise<ExitStatus> {
   stopFollowing();
   if (request?.linger) await tree.linger(endings.begun);
   await tearDown(tree, endings, settings);
-  untie?.();
+  untie();
   job?.giveBackTerminal();
 
   // An adapter that is beyond reach never yields a status.
@@ -63,4 +64,6 @@ async function supervise(): Promise<ExitStatus> {
   return status;
 }
 
-supervise().then(exitWith, (error: unknown) => fail(errorMessage(error), FAILED.code));
+const [, , flag, script = ""] = process.argv;
+if (flag === REAP_FLAG) process.getBuiltinModule("node:module").createRequire(script)(script);
+else supervise().then(exitWith, (error: unknown) => fail(errorMessage(error), FAILED.code));

@@ -1,5 +1,6 @@
 /** Touching `process.stdout` or `process.stderr` could make a pipe non-blocking for the adapter too. */
 import { existsSync, writeSync } from "node:fs";
+import { escapeControls } from "../platform/escape.ts";
 import { report, request } from "./host.ts";
 import { WRAPPER_NAME } from "./protocol.ts";
 
@@ -8,19 +9,19 @@ export function print(text: string): void {
 }
 
 /** A host with a channel learns the facts there, and its stderr holds the command's bytes alone. */
-export function warn(message: string, { evenWithChannel = false } = {}): void {
+export function warn(message: string, { evenWithChannel = false, usage = "" } = {}): void {
   if (request && !evenWithChannel) return;
   try {
-    writeSync(2, `${WRAPPER_NAME}: ${message}\n`);
+    writeSync(2, `${WRAPPER_NAME}: ${escapeControls(message)}\n${usage && `${usage}\n`}`);
   } catch {
     // The parent, who would have read it, is gone.
   }
 }
 
 /** Ends the wrapper for a reason of its own, where no errno of the command's tells why. */
-export function fail(problem: string, code: number): never {
+export function fail(problem: string, code: number, usage?: string): never {
   report({ type: "failed", problem });
-  warn(problem);
+  warn(problem, { usage });
   process.exit(code);
 }
 

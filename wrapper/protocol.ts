@@ -6,6 +6,9 @@ export const LEASE_VARIABLE = "OPENCLAW_ACPX_LEASE_ID";
 export const GATEWAY_VARIABLE = "OPENCLAW_GATEWAY_INSTANCE_ID";
 export const KEEP_VARIABLE = "ACPX_LIFECYCLE_KEEP";
 
+/** Has the binary stand in for Node, and run the watchdog's script. It is not for users. */
+export const REAP_FLAG = "--run-reaper";
+
 export const DEFAULT_GRACE_MS = 1000;
 export const DEFAULT_KEEP: readonly string[] = ["tmux", "screen", "zellij"];
 /** How long SIGKILL is repeated before what remains is reported as beyond reach. */

@@ -13,7 +13,7 @@ export async function readSettings(): Promise<WrapperSettings> {
   try {
     asked = parseArguments(process.argv.slice(2));
   } catch (error) {
-    fail(`${errorMessage(error)}\n${USAGE}`, 2);
+    fail(errorMessage(error).replaceAll("\n", " "), 2, USAGE);
   }
   if (typeof asked === "object") return asked;
   print(`${await answer(asked)}\n`);

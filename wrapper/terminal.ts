@@ -24,13 +24,20 @@ const FROM_TERMINAL = ["SIGINT", "SIGQUIT", "SIGTSTP", "SIGWINCH", "SIGCONT"];
 /** Node may tell of a signal this long after it came. */
 const SIGNAL_LAG_MS = 100;
 
+/** Whether a person, and not a client, is at the other end. */
+export function wasTyped(): boolean {
+  return isTerminal(STDIN) || isForegroundJob();
+}
+
 /** If stdin is a terminal, or the user has typed the command with its input from elsewhere. */
 export function findJob(): Job | undefined {
-  if (!HAS_JOB_CONTROL) return undefined;
-  const isTyped = (): boolean =>
-    foregroundGroup() === groupOf(0) && groupOf(process.ppid) !== groupOf(0);
-  const hasScreen = (): boolean => isTerminal(STDOUT) || isTerminal(STDERR);
-  return isTerminal(STDIN) || (hasScreen() && isTyped()) ? new Job() : undefined;
+  const hasTerminal = (): boolean => [STDIN, STDOUT, STDERR].some(isTerminal);
+  return HAS_JOB_CONTROL && hasTerminal() && wasTyped() ? new Job() : undefined;
+}
+
+/** A shell gives a typed command a group of its own, and gives that group the keyboard. */
+function isForegroundJob(): boolean {
+  return groupOf(process.ppid) !== groupOf(0) && foregroundGroup() === groupOf(0);
 }
 
 export class Job {

@@ -4,8 +4,15 @@ import { sendSignal, type Target } from "../platform/signal.ts";
 import { nameOf, type ProcessTable } from "../platform/table.ts";
 import type { Container, LiveProcess, ProcessSystem } from "../platform/types.ts";
 import type { SignalledNote } from "./channel.ts";
-import { storeNote } from "./host.ts";
-import { findKept, multiplexersIn, sessionOf, type KeepRule } from "./keep.ts";
+import { request, storeNote } from "./host.ts";
+import {
+  areSurelyUsers,
+  findKept,
+  multiplexersIn,
+  ownWhereabouts,
+  sessionOf,
+  type KeepRule,
+} from "./keep/index.ts";
 
 const MOST_NOTED = 100;
 
@@ -27,7 +34,7 @@ export class Tree {
   #groupId: number | undefined;
   #hasLingered = false;
   #listingFailed = false;
-  #note: SignalledNote | undefined;
+  readonly #noted: SignalledNote["processes"] = [];
   readonly #rule: Keep;
 
   constructor(system: ProcessSystem, container: Container, { keep, keepShared }: Keep) {
@@ -76,7 +83,7 @@ export class Tree {
 
   /**
    * The group gets one signal, which no fork can outrun, unless a kept process is in it. Each other
-   * member gets its own.
+   * member gets its own. Parents go first: a shell that saw its child end would run its next command.
    */
   async signal(signal: NodeJS.Signals): Promise<void> {
     const seenIn = this.#table;
@@ -85,17 +92,17 @@ export class Tree {
     const others = ownGroup ? this.members.filter((member) => !isInGroup(member)) : this.members;
     const targets: Target[] = seenIn ? others.map((process) => ({ process, seenIn })) : [];
     const { adapter } = this.container;
-    if (ownGroup) targets.push({ ownGroup });
+    const group = ownGroup === undefined ? undefined : { ownGroup };
+    if (group) targets.push(group);
     else if (adapter && this.#listingFailed) targets.push({ ownChild: adapter });
 
     this.#noteSignalled();
-    const outcomes = await signalTree(this.system, targets, signal);
-    const last = targets.at(-1);
-    if (ownGroup && last && outcomes.get(last) === "gone") this.#groupId = undefined;
+    const outcomes = await signalTree(this.system, targets.reverse(), signal);
+    if (group && outcomes.get(group) === "gone") this.#groupId = undefined;
   }
 
   #noteSignalled(): void {
-    const { processes } = (this.#note ??= { at: Date.now(), processes: [] });
+    const processes = this.#noted;
     const isNew = (member: LiveProcess): boolean =>
       !processes.some(({ pid }) => pid === member.pid);
     // Parents first, since a job is known by its top.
@@ -103,23 +110,29 @@ export class Tree {
       .toReversed()
       .filter(isNew)
       .slice(0, MOST_NOTED - processes.length);
-    if (added.length === 0 && processes.length > 0) return;
+    if (added.length === 0) return;
     processes.push(
       ...added.map((each) => ({ pid: each.pid, parentPid: each.parentPid, name: nameOf(each) })),
     );
-    storeNote(this.#note);
+    storeNote({ processes });
   }
 
   async #list(): Promise<void> {
     const { table, members } = await this.container.list();
     const { adapterPid, groupId } = this.container;
     const self = table.at(table.selfPid);
-    const kept = findKept(table, members, {
+    const { survey } = this.system;
+    const user = request?.user ?? ownWhereabouts();
+    const rule = {
       ...this.#rule,
       adapterPid: this.adapterHasExited ? undefined : adapterPid,
       adapterSession: groupId ?? (self && sessionOf(self)),
       multiplexers: multiplexersIn(process.env),
-    });
+      user,
+      isUserSure:
+        !!request || areSurelyUsers(user, survey?.describe(process.ppid) ?? table.at(process.ppid)),
+    };
+    const kept = findKept(table, members, rule, survey);
     const keptPids = new Set([...kept.keys()].map(({ pid }) => pid));
     this.kept = members.filter(({ pid }) => keptPids.has(pid));
     this.members = table.childrenFirst(members.filter(({ pid }) => !keptPids.has(pid)));

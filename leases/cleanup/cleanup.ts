@@ -21,12 +21,19 @@ export type Target = {
   verify(evidence: Evidence, proven: readonly ProcessIdentity[]): Verdict;
   /** Stores that it is being stopped. */
   markClosing?(): Promise<void>;
-  /** False if its processes have had their SIGTERM from someone else. */
-  claimSigterm?(): boolean;
-  /** How long ago its wrapper sent them SIGTERM, if it has. */
-  sinceSigtermMs?(): number | undefined;
+  /** The pids that its wrapper has signalled already. */
+  signalledByWrapper?(): number[];
+  /** False if whoever is stopping it will not wait for it to end by itself. */
+  isWorthWaitingFor?(): boolean;
   /** Stores the outcome, and adds to the report what only a lease knows. */
   finish?(report: TreeReport): Promise<TreeReport>;
+};
+
+/** A wrapper that is this process's child, and so can be watched and signalled with no listing. */
+export type OwnWrapper = {
+  isRunning(): boolean;
+  exited: Promise<unknown>;
+  terminate(): Promise<void>;
 };
 
 export type TreeReport = Subject & {
@@ -50,6 +57,7 @@ export type CleanupReport = {
 /** One target's clean-up, from the first look to the last. */
 export class Cleanup {
   readonly target: Target;
+  readonly ownWrapper: OwnWrapper | undefined;
   verdict: Verdict = unknown("it has not been looked at");
   evidence: Evidence | Error | undefined;
   #proof: string | undefined;
@@ -58,8 +66,9 @@ export class Cleanup {
   readonly #system: ProcessSystem;
   readonly #emit: Emit;
 
-  constructor(target: Target, system: ProcessSystem, emit: Emit) {
+  constructor(target: Target, system: ProcessSystem, emit: Emit, ownWrapper?: OwnWrapper) {
     this.target = target;
+    this.ownWrapper = ownWrapper;
     this.#system = system;
     this.#emit = emit;
   }
@@ -80,6 +89,18 @@ export class Cleanup {
     return this.verdict.members.find(({ pid, birth }) => pid === rootPid && birth === rootBirth);
   }
 
+  get hasWrapper(): boolean {
+    return this.ownWrapper?.isRunning() ?? this.root !== undefined;
+  }
+
+  /** An ACP terminal or a probe has no input to end, and a tree that has had SIGTERM is past that. */
+  get mayEndByItself(): boolean {
+    const { target } = this;
+    if (!target.lease || target.lease.role) return false;
+    if (this.ownWrapper?.isRunning()) return true;
+    return !target.signalledByWrapper?.().length && (target.isWorthWaitingFor?.() ?? true);
+  }
+
   /** The pids that it has signalled, or tried to. */
   get signalled(): number[] {
     return [...this.#attempted].map((attempt) => Number.parseInt(attempt));
@@ -95,25 +116,22 @@ export class Cleanup {
     for (const member of this.verdict.members) this.#proven.set(keyOf(member), member);
   }
 
-  /** Signals members of the last verdict. Only SIGKILL is ever repeated. */
-  async signal(
-    signal: NodeJS.Signals,
-    reason: string,
-    members = this.verdict.members,
-  ): Promise<void> {
-    if (!this.evidence || this.evidence instanceof Error) return;
-    const { table } = this.evidence;
-    const attemptOn = (member: LiveProcess): string => `${keyOf(member)} ${signal}`;
-    const targets = members
-      .filter((member) => signal === "SIGKILL" || !this.#attempted.has(attemptOn(member)))
-      .map((process) => ({ process, seenIn: table }));
-    for (const [{ process: member }, outcome] of await signalTree(this.#system, targets, signal)) {
-      if (outcome === "gone" || this.#attempted.has(attemptOn(member))) continue;
-      this.#attempted.add(attemptOn(member));
-      const about = { ...this.target.subject, process: summarize(member) };
-      if (outcome === "sent") this.#emit({ ...about, type: "signalled", signal, reason });
-      else this.#emit({ ...about, type: "refused", reason: `${signal} was not sent: ${outcome}` });
-    }
+  async askWrapper(): Promise<void> {
+    if (this.ownWrapper) await this.ownWrapper.terminate();
+    else if (this.root) await this.#signal([this.root], "SIGTERM", this.verdict.reason);
+  }
+
+  /** Parents go first: a shell that saw its child end would go on to its next command. */
+  askMembers(): Promise<void> {
+    const { members, reason } = this.verdict;
+    const asked = new Set([...this.signalled, ...(this.target.signalledByWrapper?.() ?? [])]);
+    const unasked = members.filter(({ pid }) => !asked.has(pid));
+    return this.#signal(unasked.toReversed(), "SIGTERM", reason);
+  }
+
+  /** Children go first, so that what is left stays below a proven process. */
+  killMembers(): Promise<void> {
+    return this.#signal(this.verdict.members, "SIGKILL", "it outlasted the grace period");
   }
 
   /** What a clean-up would do, going by the last verdict. */
@@ -146,6 +164,21 @@ export class Cleanup {
     if (lease?.oomScoreAdj) this.#system.resetOomScore?.(spared, lease.oomScoreAdj);
     if (!isCleared(report)) this.#emit({ ...subject, type: "refused", outcome, reason });
     return (await this.target.finish?.(report)) ?? report;
+  }
+
+  /** Each signal to a process is announced once, though SIGKILL is repeated. */
+  async #signal(members: LiveProcess[], signal: NodeJS.Signals, reason: string): Promise<void> {
+    if (!this.evidence || this.evidence instanceof Error) return;
+    const { table } = this.evidence;
+    const targets = members.map((process) => ({ process, seenIn: table }));
+    for (const [{ process: member }, outcome] of await signalTree(this.#system, targets, signal)) {
+      const attempt = `${keyOf(member)} ${signal}`;
+      if (outcome === "gone" || this.#attempted.has(attempt)) continue;
+      this.#attempted.add(attempt);
+      const about = { ...this.target.subject, process: summarize(member) };
+      if (outcome === "sent") this.#emit({ ...about, type: "signalled", signal, reason });
+      else this.#emit({ ...about, type: "refused", reason: `${signal} was not sent: ${outcome}` });
+    }
   }
 
   #describe(

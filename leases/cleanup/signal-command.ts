@@ -2,7 +2,7 @@ import { sendSignal } from "../../platform/signal.ts";
 import { summarize, type Emit } from "../events.ts";
 import type { Observer } from "../proof/observer.ts";
 import { Cleanup, type Target } from "./cleanup.ts";
-import { look } from "./sweep.ts";
+import { look } from "./look.ts";
 
 /** Signals a lease's command and nothing else, if it is proven to be running. Never rejects. */
 export async function signalCommand(

@@ -6,8 +6,8 @@ import type { Intent } from "../store/ending.ts";
 import type { AcpxProcessLease } from "../store/lease.ts";
 import type { StateDir } from "../store/state-dir.ts";
 import { isCleared, type TreeReport } from "./cleanup.ts";
+import { Poller } from "./poller.ts";
 import { clear, type ReapOptions, type Scope } from "./reap.ts";
-import { pollWhile } from "./sweep.ts";
 import { LeaseTarget, processesIn } from "./targets.ts";
 
 /** How long a live host gets to finish the lease, before it is taken to be stuck. */
@@ -51,13 +51,18 @@ class StopTarget extends LeaseTarget {
     const { leaseId } = this.lease;
     if (!this.#hasHost || !isCleared(report)) return super.finish(report);
 
-    await pollWhile(() => !leases.find(leaseId)?.endedAt, HOST_LIMIT_MS);
+    const poller = new Poller();
+    const start = poller.now;
+    await poller.pollWhile(
+      () => !leases.find(leaseId)?.endedAt,
+      () => HOST_LIMIT_MS - poller.since(start),
+    );
     const finished = leases.find(leaseId);
     if (!finished?.ending) return super.finish({ ...report, ending: this.#intent });
     // Its host found the tree gone already.
     const names = processesIn(report, finished);
     if (names.stopped) await leases.save({ ...finished, ...names }).catch(() => undefined);
-    notes.remove(leaseId, "asked", "signalled");
+    notes.remove(leaseId, "signalled");
     return { ...report, ending: finished.ending };
   }
 }

@@ -17,7 +17,6 @@ export class LeaseTarget implements Target {
   protected readonly state: StateDir;
   /** This process runs in the cgroup that the host did. */
   protected readonly isBesideHost: boolean = false;
-  #hasClaimedSigterm = false;
 
   constructor(state: StateDir, lease: AcpxProcessLease) {
     this.state = state;
@@ -40,13 +39,8 @@ export class LeaseTarget implements Target {
     if (this.lease.state === "open") await this.#record(advance(this.lease, "alive"));
   }
 
-  claimSigterm(): boolean {
-    return (this.#hasClaimedSigterm ||= this.state.notes.claimSigterm(this.lease.leaseId));
-  }
-
-  sinceSigtermMs(): number | undefined {
-    const note = this.state.notes.read(this.lease.leaseId, "signalled");
-    return note && Math.max(0, Date.now() - note.at);
+  signalledByWrapper(): number[] {
+    return this.#notedByWrapper().map(({ pid }) => pid);
   }
 
   async finish(seen: TreeReport): Promise<TreeReport> {
@@ -56,15 +50,11 @@ export class LeaseTarget implements Target {
     const report = seen.outcome === "stopped" ? { ...seen, stopped } : seen;
     if (!isCleared(report)) {
       notes.remove(leaseId, "signalled");
-      if (this.#hasClaimedSigterm) notes.remove(leaseId, "asked");
-      this.#hasClaimedSigterm = false;
       return report;
     }
     await this.removeCgroup();
     const ending = report.ending ?? notes.read(leaseId, "stop") ?? { cause: "host-died" };
-    // Another process may have stopped it, and not yet have said so.
-    const wasStopped = report.outcome === "stopped" || notes.has(leaseId, "asked");
-    const finished = advance(this.lease, wasStopped ? "stopped" : "gone");
+    const finished = advance(this.lease, report.outcome === "stopped" ? "stopped" : "gone");
     const problem = await this.#record({
       ...finished,
       ending,
@@ -72,7 +62,7 @@ export class LeaseTarget implements Target {
     });
     if (problem !== undefined) return { ...report, ending, problem };
 
-    notes.remove(leaseId, "asked", "activity", "signalled");
+    notes.remove(leaseId, "activity", "signalled");
     const { lease, subject } = this;
     this.state.emit({
       ...subject,
@@ -94,9 +84,13 @@ export class LeaseTarget implements Target {
 
   /** The wrapper may have stopped processes that no listing here ever showed. */
   #allStopped({ stopped, spared }: TreeReport): ProcessSummary[] {
-    const { processes = [] } = this.state.notes.read(this.lease.leaseId, "signalled") ?? {};
     const known = new Set([...stopped, ...spared].map(({ pid }) => pid));
-    return [...processes.filter(({ pid }) => !known.has(pid)).reverse(), ...stopped];
+    const unseen = this.#notedByWrapper().filter(({ pid }) => !known.has(pid));
+    return [...unseen.reverse(), ...stopped];
+  }
+
+  #notedByWrapper(): ProcessSummary[] {
+    return this.state.notes.read(this.lease.leaseId, "signalled")?.processes ?? [];
   }
 
   /** A full disk must not keep a tree alive, so a failed write is only reported, and returned. */
@@ -141,11 +135,9 @@ export class OwnTarget extends LeaseTarget {
 
 /** The host knows best how a tree ended, so its word replaces anyone else's. */
 export class HostedTarget extends OwnTarget {
-  /** When the wrapper said that it was signalling, if it then died or hung. */
-  sigtermAt: number | undefined;
-
-  override sinceSigtermMs(): number | undefined {
-    return this.sigtermAt === undefined ? undefined : performance.now() - this.sigtermAt;
+  /** An operator's stop skips the wait after the end of input. */
+  isWorthWaitingFor(): boolean {
+    return !this.state.notes.has(this.lease.leaseId, "stop");
   }
 
   async amend(changes: Partial<AcpxProcessLease>): Promise<void> {

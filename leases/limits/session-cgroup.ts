@@ -10,11 +10,14 @@ import {
   watchEvents,
   type Place,
 } from "../../platform/linux/cgroups/index.ts";
+import type { Limits } from "../../platform/types.ts";
+import type { GracePeriods } from "../../wrapper/channel.ts";
 import { KILL_LIMIT_MS } from "../../wrapper/protocol.ts";
-import type { LeaseSettings } from "../options.ts";
 
 /** For the watchdog to move kept daemons out, after the wrapper's last step. */
 const STOP_MARGIN_MS = 3000;
+
+type Settings = Limits & GracePeriods;
 
 /** The cgroup of an agent and its terminals. Its steps run one at a time. */
 export class SessionCgroup {
@@ -26,9 +29,9 @@ export class SessionCgroup {
   #unwatch: (() => void) | undefined;
   readonly #made: Promise<void>;
   readonly #place: Place;
-  readonly #settings: LeaseSettings;
+  readonly #settings: Settings;
 
-  constructor(place: Place, path: string, settings: LeaseSettings, onEvent: () => void) {
+  constructor(place: Place, path: string, settings: Settings, onEvent: () => void) {
     this.path = path;
     this.#place = place;
     this.#settings = settings;

@@ -1,7 +1,7 @@
 import { isCoarser, refineBirth } from "../../platform/darwin/births.ts";
 import { variableOf, type ProcessTable } from "../../platform/table.ts";
-import type { LiveProcess, ProcessIdentity, Realm } from "../../platform/types.ts";
-import type { KeepRule } from "../../wrapper/keep.ts";
+import type { LiveProcess, ProcessIdentity, Realm, Survey } from "../../platform/types.ts";
+import type { KeepRule } from "../../wrapper/keep/index.ts";
 import { LEASE_VARIABLE } from "../../wrapper/protocol.ts";
 import type { AcpxProcessLease } from "../store/lease.ts";
 
@@ -15,6 +15,8 @@ export type Evidence = {
   leases: readonly AcpxProcessLease[];
   /** The ids of those among them whose `hostThread` has ended. */
   endedThreads: ReadonlySet<string>;
+  /** Asked only about shared programs, and only to spare them. */
+  survey?: Survey;
 };
 
 /** Where the search for a tree's members starts. */
@@ -29,7 +31,7 @@ export type TreeQuery = {
   bornSince: string;
   adapterPid?: number;
   processGroupId?: number;
-} & Pick<KeepRule, "keep" | "keepShared" | "multiplexers">;
+} & Pick<KeepRule, "keep" | "keepShared" | "multiplexers" | "user">;
 
 export type Spared = { process: LiveProcess; reason: string };
 

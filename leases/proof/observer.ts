@@ -52,7 +52,8 @@ export class Observer<System extends ProcessSystem = ProcessSystem> {
       const endedThreads = await this.#findEndedThreads(leases);
       // The table comes last, so that it is fresh when signals follow.
       const table = await system.list(query);
-      return { gatewayInstanceId, wrapperRoot, realm, leases, endedThreads, table };
+      const { survey } = system;
+      return { gatewayInstanceId, wrapperRoot, realm, leases, endedThreads, table, survey };
     } catch (error) {
       return new Error(`the processes could not be listed: ${describeFailure(error)}`);
     }

@@ -1,5 +1,5 @@
 import type { LiveProcess } from "../../platform/types.ts";
-import { findKept } from "../../wrapper/keep.ts";
+import { findKept } from "../../wrapper/keep/index.ts";
 import { WRAPPER_NAME } from "../../wrapper/protocol.ts";
 import type { AcpxProcessLease } from "../store/lease.ts";
 import {
@@ -25,7 +25,8 @@ export function findSpared(query: TreeQuery, tree: Set<LiveProcess>, evidence: E
     [...entries].filter((entry) => tree.has(entry));
   const belowRoot = [...tree].filter((member) => member !== query.root);
   const lineage = [...table.lineage(table.selfPid)];
-  const kept = findKept(table, belowRoot, { ...query, adapterSession: query.processGroupId });
+  const rule = { ...query, adapterSession: query.processGroupId };
+  const kept = findKept(table, belowRoot, rule, evidence.survey);
 
   const rules: [string, Iterable<LiveProcess>][] = [
     [

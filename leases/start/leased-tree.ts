@@ -3,18 +3,17 @@ import { errorCode, errorMessage } from "../../platform/errors.ts";
 import type { Platform } from "../../platform/types.ts";
 import type { GracePeriods } from "../../wrapper/channel.ts";
 import { Cleanup, isCleared, type TreeReport } from "../cleanup/cleanup.ts";
-import { letThemEnd, look, sweep, TEARDOWN_MARGIN_MS } from "../cleanup/sweep.ts";
+import { Ladder } from "../cleanup/ladder.ts";
+import { look } from "../cleanup/look.ts";
 import { HostedTarget } from "../cleanup/targets.ts";
 import { gone } from "../proof/evidence.ts";
 import type { Observer } from "../proof/observer.ts";
 import { describeEnding, isFailure, type Ending, type Intent } from "../store/ending.ts";
 import { isFinished, type AcpxProcessLease } from "../store/lease.ts";
 import type { StateDir } from "../store/state-dir.ts";
-import { settlesWithin } from "../timing.ts";
 import { attach } from "./attach.ts";
 import { decideEnding, reconcile } from "./conclude.ts";
 import { explainErrno, StartError } from "./failure.ts";
-import { Ladder } from "./ladder.ts";
 import type { TreeRequest } from "./request.ts";
 import { createHider, type Hide } from "./secrets.ts";
 import { countAsStarting, waitToSpawn } from "./spawn-pace.ts";
@@ -124,8 +123,8 @@ export class LeasedTree {
    */
   stop(intent?: Intent, periods?: Partial<GracePeriods>): Promise<TreeReport> {
     if (intent) this.intend(intent);
-    if (this.#stopping) this.#ladder?.shorten(periods);
-    else this.#stopping = this.#stop((this.#ladder = new Ladder(this.#host.settings, periods)));
+    if (this.#stopping) this.#hurry(periods);
+    else this.#stopping = this.#stop(periods);
     if (intent) this.#interrupted.resolve(undefined);
     this.onStop?.(intent);
     return this.#stopping;
@@ -165,29 +164,37 @@ export class LeasedTree {
     return wrapper;
   }
 
-  /** The gentlest step first: end of input, then the wrapper's own teardown, then a sweep. */
-  async #stop(ladder: Ladder): Promise<TreeReport> {
+  async #stop(periods: Partial<GracePeriods> = {}): Promise<TreeReport> {
+    const { state, observer, settings } = this.#host;
+    const isRetry = this.ending !== undefined;
+    const { eofGraceMs = isRetry ? 0 : settings.eofGraceMs, graceMs = settings.graceMs } = periods;
+    const ladder = (this.#ladder = new Ladder(observer, { eofGraceMs, graceMs }));
     await this.#starting;
     const { wrapper, target } = this;
-    const { state, observer } = this.#host;
-    const cleanup = new Cleanup(target, observer.system, state.emit);
-    if (wrapper?.isRunning) await this.#askToEnd(wrapper, cleanup, ladder);
-    if (wrapper && !wrapper.isRunning) await wrapper.exited;
+    const cleanup = new Cleanup(
+      target,
+      observer.system,
+      state.emit,
+      wrapper && {
+        isRunning: () => wrapper.isRunning,
+        exited: wrapper.exited,
+        terminate: () => this.#terminate(wrapper),
+      },
+    );
 
-    // A wrapper that died or hung in its teardown has sent the one SIGTERM, and used up some time.
-    const { stopping, done } = wrapper?.reports ?? {};
-    target.sigtermAt = done || this.ending ? undefined : stopping?.at;
-    if (wrapper && !done && !this.ending && !this.#stopRequest()) {
-      await letThemEnd(observer, [cleanup], () => ladder.eofGraceLeftMs);
-    }
+    if (wrapper?.isRunning) {
+      await Promise.all([look(observer, [cleanup]), target.markClosing()]);
+      this.#orderPeriods();
+      wrapper.stdin?.end();
+    } else await wrapper?.exited;
     // A listing would cost a short command more than all else that is done for it.
     const needsNoLook = wrapper?.reports.empty && !cleanup.evidence && !this.request.isService;
     if (needsNoLook) cleanup.verdict = gone("none of its processes is left");
-    else await sweep(observer, [cleanup], ladder.graceMs);
+    else await ladder.run([cleanup]);
+    if (wrapper && !wrapper.isRunning) await wrapper.exited;
     const { answer, spared } = cleanup.verdict;
     await wrapper?.drain({ isEmpty: answer === "gone", hasSpared: spared.length > 0 });
 
-    const isRetry = this.ending !== undefined;
     const ending = (this.ending ??= await this.#decideEnding(cleanup));
     const wasAsked = !!wrapper && (!!this.#intent || ending.cause === "stopped");
     const result = reconcile(cleanup, wrapper, { wasAsked, isRetry });
@@ -204,24 +211,31 @@ export class LeasedTree {
     return report;
   }
 
-  async #askToEnd(wrapper: WrapperProcess, cleanup: Cleanup, ladder: Ladder): Promise<void> {
-    const { state, observer } = this.#host;
-    await Promise.all([look(observer, [cleanup]), this.target.markClosing()]);
-    ladder.inform(wrapper);
-    wrapper.stdin?.end();
-    if (wrapper.stdin && (await ladder.outwait(wrapper.exited))) return;
+  #hurry(periods?: Partial<GracePeriods>): void {
+    this.#ladder?.shorten(periods);
+    this.#orderPeriods();
+  }
 
+  /** A wrapper has the usual periods already, and SIGTERM cuts its first wait short. */
+  #orderPeriods(): void {
+    const usual = this.#host.settings;
+    const { eofGraceMs, graceMs } = this.#ladder?.periods ?? usual;
+    const isUsual = eofGraceMs <= usual.eofGraceMs && graceMs === usual.graceMs;
+    if (!isUsual) this.wrapper?.order({ eofGraceMs, graceMs });
+  }
+
+  async #terminate(wrapper: WrapperProcess): Promise<void> {
+    const { state, observer } = this.#host;
     const hasOnlyClosedOutput = !this.#hasExited && this.#startFailure === undefined;
     if (hasOnlyClosedOutput) this.#intent ??= this.#stopRequest() ?? CLOSED_OUTPUT;
-    if (await wrapper.terminate(observer.system)) {
-      const name = basename(this.lease.wrapperPath);
-      const root = { pid: wrapper.pid, parentPid: process.pid, name };
-      const intent = this.#intent ?? { cause: "closed", reason: this.#startFailure };
-      const reason = intent.reason ?? describeEnding(intent);
-      const signal = "SIGTERM";
-      state.emit({ ...this.target.subject, type: "signalled", process: root, signal, reason });
-    }
-    await settlesWithin(wrapper.exited, ladder.graceMs + TEARDOWN_MARGIN_MS);
+    if (!(await wrapper.terminate(observer.system))) return;
+
+    const name = basename(this.lease.wrapperPath);
+    const root = { pid: wrapper.pid, parentPid: process.pid, name };
+    const intent = this.#intent ?? { cause: "closed", reason: this.#startFailure };
+    const reason = intent.reason ?? describeEnding(intent);
+    const signal = "SIGTERM";
+    state.emit({ ...this.target.subject, type: "signalled", process: root, signal, reason });
   }
 
   async #decideEnding(cleanup: Cleanup): Promise<Ending> {

@@ -49,7 +49,7 @@ export function wrapCommand(
 }
 
 export function channelRequest(
-  { leaseId, role, oomScoreAdj, cgroup }: AcpxProcessLease,
+  { leaseId, role, oomScoreAdj, cgroup, user }: AcpxProcessLease,
   { eofGraceMs, maxMemoryBytes, maxProcesses }: LeaseSettings,
   notes: Notes,
 ): ChannelRequest {
@@ -60,6 +60,7 @@ export function channelRequest(
     limits: { maxMemoryBytes, maxProcesses },
     awaitsCgroup: cgroup !== undefined,
     eofGraceMs: role ? 0 : eofGraceMs,
+    user,
     notePath: notes.pathOf(leaseId, "signalled"),
   };
 }

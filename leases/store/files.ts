@@ -10,6 +10,8 @@ import type { Emit } from "../events.ts";
 
 const FORMAT_VERSION = 1;
 const MAX_BYTES = 65_536;
+/** Each holds a file descriptor while it is written. */
+const WRITES_AT_ONCE = 32;
 export const UNREADABLE = Symbol("unreadable");
 
 const NOT_A_FOLDER = "a file is where a folder should be";
@@ -161,4 +163,12 @@ function describe(error: unknown): string {
   if (error instanceof SyntaxError) return "it is not valid JSON";
   if (!(error instanceof z.ZodError)) return errorMessage(error);
   return error.issues.map(({ path, message }) => `${path.join(".")} ${message}`).join("; ");
+}
+
+export async function inBatches<T, R>(items: T[], write: (item: T) => Promise<R>): Promise<R[]> {
+  const results: R[] = [];
+  for (let start = 0; start < items.length; start += WRITES_AT_ONCE) {
+    results.push(...(await Promise.all(items.slice(start, start + WRITES_AT_ONCE).map(write))));
+  }
+  return results;
 }

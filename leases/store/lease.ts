@@ -37,6 +37,8 @@ export type AcpxProcessLease = {
   keepShared?: boolean;
   /** The variables of the tmux, screen or zellij that the command was started in. */
   multiplexers?: string[];
+  /** The host's `HOME`, `DISPLAY` and the like, which say where the user's shared programs are. */
+  user?: Record<string, string>;
   /** What its processes were given, and those that are spared give up. */
   oomScoreAdj?: number;
   /** The folder of the cgroup that holds it to its limits. A terminal has its agent's. */
@@ -77,6 +79,7 @@ export const leaseSchema = z.object({
   keep: z.array(z.string()).optional(),
   keepShared: z.boolean().optional(),
   multiplexers: z.array(z.string()).optional(),
+  user: z.record(z.string(), z.string()).optional(),
   oomScoreAdj: z.number().optional(),
   cgroup: z.string().optional(),
   endedAt: z.number().optional(),

@@ -1,9 +1,8 @@
-import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import { z } from "zod";
 import { retryWhileBusySync } from "../../platform/busy-file.ts";
-import { errorCode } from "../../platform/errors.ts";
 import type { SignalledNote } from "../../wrapper/channel.ts";
 import { endingSchema, type Intent } from "./ending.ts";
 import { serialize, UNREADABLE, versioned, type Format, type StateFiles } from "./files.ts";
@@ -19,9 +18,9 @@ type Contents = {
   /** The wrapper writes this one. */
   signalled: SignalledNote;
 };
-type Kind = keyof Contents | "asked";
+type Kind = keyof Contents;
 
-const FORMATS: { [K in keyof Contents]: Format<Contents[K]> } = {
+const FORMATS: { [K in Kind]: Format<Contents[K]> } = {
   stop: versioned(endingSchema),
   activity: versioned(
     z.object({
@@ -33,7 +32,6 @@ const FORMATS: { [K in keyof Contents]: Format<Contents[K]> } = {
   stderr: versioned(z.object({ text: z.string() })),
   signalled: versioned(
     z.object({
-      at: z.number(),
       processes: z.array(z.object({ pid: z.int32(), parentPid: z.int32(), name: z.string() })),
     }),
   ),
@@ -50,7 +48,7 @@ export class Notes {
   }
 
   /** A note only ever explains, so one that cannot be read counts as absent. */
-  read<K extends keyof Contents>(leaseId: string, kind: K): Contents[K] | undefined {
+  read<K extends Kind>(leaseId: string, kind: K): Contents[K] | undefined {
     try {
       const note = this.#files.read(this.pathOf(leaseId, kind), FORMATS[kind]);
       return note === UNREADABLE ? undefined : note;
@@ -60,20 +58,11 @@ export class Notes {
   }
 
   /** False if it could not be written, which must never keep a tree alive. */
-  write<K extends keyof Contents>(leaseId: string, kind: K, note: Contents[K]): boolean {
+  write<K extends Kind>(leaseId: string, kind: K, note: Contents[K]): boolean {
     const options = { mode: 0o600, fsync: false };
     return !this.#attempt(() => {
       writeFileAtomic.sync(this.pathOf(leaseId, kind), serialize(note), options);
     });
-  }
-
-  /** True for only one of the processes that clean up a tree at once: the one to send SIGTERM. */
-  claimSigterm(leaseId: string): boolean {
-    const path = this.pathOf(leaseId, "asked");
-    const error = this.#attempt(() =>
-      writeFileSync(path, serialize({}), { mode: 0o600, flag: "wx" }),
-    );
-    return errorCode(error) !== "EEXIST" || !existsSync(path);
   }
 
   has(leaseId: string, kind: Kind): boolean {

@@ -1,8 +1,8 @@
 /** What a watchdog becomes once its controller is gone: a reap of that controller's leases. */
 import { loadPlatform } from "../../platform/index.ts";
 import type { ProcessSystem } from "../../platform/types.ts";
+import { Poller } from "../cleanup/poller.ts";
 import { clear } from "../cleanup/reap.ts";
-import { pollWhile, sweep } from "../cleanup/sweep.ts";
 import { OwnTarget } from "../cleanup/targets.ts";
 import { findUnitStop } from "../limits/unit-stop.ts";
 import { observeState } from "../proof/observer.ts";
@@ -10,51 +10,46 @@ import type { AcpxProcessLease } from "../store/lease.ts";
 import { openStateDir } from "../store/state-dir.ts";
 import { ORDERS_VARIABLE, type Orders } from "./orders.ts";
 
-/** For a wrapper on a busy machine. A hung one's tree still ends within two seconds of its grace. */
+/** For a wrapper on a busy machine. */
 const WRAPPER_MARGIN_MS = 1500;
 
 async function reapController({ stateDir, controllerId, periods }: Orders): Promise<void> {
+  const eofGraceEnd = performance.now() + periods.eofGraceMs;
   const state = openStateDir(stateDir);
   const leases = (await state.leases.unfinished()).filter((l) => l.controllerId === controllerId);
-  const system = await loadPlatform();
-  const observer = observeState(system, state, leases[0]?.gatewayInstanceId ?? "");
-  const { eofGraceMs, graceMs } = periods;
-  const scope = { state, observer, settings: { graceMs } };
-  const eofGraceEnd = performance.now() + eofGraceMs;
+  const observer = observeState(await loadPlatform(), state, leases[0]?.gatewayInstanceId ?? "");
   // A host that does not handle SIGTERM dies of it, and records nothing.
   const unitStop = findUnitStop({ isHostAlive: false });
 
   await Promise.all(
     leases.map(async (lease) => {
-      await leaveToWrapper(system, lease, eofGraceMs + graceMs + WRAPPER_MARGIN_MS);
+      await waitForWrapper(observer.system, lease, eofGraceEnd + periods.graceMs);
       const intent = await unitStop;
       if (intent && !state.notes.has(lease.leaseId, "stop")) {
         state.notes.write(lease.leaseId, "stop", intent);
       }
-      const target = new OwnTarget(state, lease);
-      // A wrapper that is still there has signalled its tree and hung, or has not yet been asked.
-      const stop = target.sinceSigtermMs() === undefined ? undefined : sweep;
-      await clear(scope, [target], { stop, eofGraceMs: eofGraceEnd - performance.now() });
+      const eofGraceMs = eofGraceEnd - performance.now();
+      const scope = { state, observer, settings: periods };
+      await clear(scope, [new OwnTarget(state, lease)], { eofGraceMs });
     }),
   );
 }
 
-/** A wrapper that can run has seen the host die too. */
-async function leaveToWrapper(
+/** A wrapper that can run has seen the host die too, and ends its tree with no help. */
+async function waitForWrapper(
   system: ProcessSystem,
   { rootPid, rootBirth }: AcpxProcessLease,
-  timeoutMs: number,
+  graceEnd: number,
 ): Promise<void> {
-  const isAtWork = async (): Promise<boolean> => {
-    const root = await system.find(rootPid).catch(() => undefined);
-    return root !== undefined && root.birth === rootBirth && !root.stopped && !root.exiting;
-  };
-  if (rootBirth === undefined || !(await isAtWork())) return;
-  let goesOn = true;
-  await pollWhile(
-    () => goesOn,
-    timeoutMs,
-    async () => (goesOn = await isAtWork()),
+  let isAtWork = rootBirth !== undefined;
+  const poller = new Poller();
+  await poller.pollWhile(
+    () => isAtWork,
+    () => graceEnd + WRAPPER_MARGIN_MS - poller.now,
+    async () => {
+      const root = await system.find(rootPid).catch(() => undefined);
+      isAtWork = !!root && root.birth === rootBirth && !root.stopped && !root.exiting;
+    },
   );
 }
 

@@ -1,6 +1,7 @@
 import { spawn, type ChildProcess } from "node:child_process";
 import { once } from "node:events";
 import { Socket } from "node:net";
+import type { Command } from "../../platform/types.ts";
 import type { Emit } from "../events.ts";
 import { backEndVariables } from "../start/request.ts";
 import { describeFailure } from "../store/files.ts";
@@ -8,10 +9,10 @@ import { settlesWithin } from "../timing.ts";
 import { ORDERS_VARIABLE, type Orders } from "./orders.ts";
 
 /**
- * A line dismisses it. The end of its input means that the controller is gone. The paths come in
- * variables, so whoever kills every process with "node" in its command does not hit this one.
+ * A line dismisses it. The end of its input means that the controller is gone. The command comes in
+ * variables, so whoever kills every process with "node" or "acpx-wrapper" in its command misses it.
  */
-const SCRIPT = 'trap "" HUP INT TERM; read -r _ || exec "$RUNTIME" "$REAPER"';
+const SCRIPT = 'trap "" HUP INT TERM; read -r _ || exec "$PROGRAM" "$FIRST" ${SECOND:+"$SECOND"}';
 /** One that cannot start, or dies younger than this, is replaced only after a pause. */
 const RESTART_PAUSE_MS = 1000;
 const EXIT_LIMIT_MS = 1000;
@@ -25,13 +26,12 @@ export class Watchdog {
   readonly #env: NodeJS.ProcessEnv;
   readonly #emit: Emit;
 
-  constructor(reaperPath: string, orders: Orders, emit: Emit) {
+  constructor([PROGRAM, FIRST, SECOND]: Command, orders: Orders, emit: Emit) {
     this.#emit = emit;
     this.#env = {
       ...backEndVariables(),
       PATH: "/usr/bin:/bin",
-      RUNTIME: process.execPath,
-      REAPER: reaperPath,
+      ...{ PROGRAM, FIRST, SECOND },
       [ORDERS_VARIABLE]: JSON.stringify(orders),
     };
   }

@@ -1,6 +1,6 @@
 import { hostname } from "node:os";
 import { loadKoffi } from "../koffi.ts";
-import { bindPosixCalls } from "../posix.ts";
+import { leaveParentGroup, wasOrphaned } from "../posix.ts";
 import { isEarlier, ProcessTable } from "../table.ts";
 import type { ListQuery, LiveProcess, Platform } from "../types.ts";
 import { bindDarwinCalls, type DarwinCalls } from "./calls.ts";
@@ -17,7 +17,6 @@ import { watchExit, watchHangUp } from "./watch.ts";
 /** Only for a caller that has seen the self-check pass, and for the self-check. */
 export function createDarwinPlatform(standIn: string | undefined): Platform {
   const koffi = loadKoffi();
-  const posix = bindPosixCalls(koffi);
   const calls = bindDarwinCalls(koffi, standIn);
   const open = bindKqueue(koffi, calls);
 
@@ -38,12 +37,12 @@ export function createDarwinPlatform(standIn: string | undefined): Platform {
       return (
         watching &&
         process.ppid === parentPid &&
-        (expectedPid !== undefined || !(posix.wasOrphaned() || wasAdoptedByLaunchd(calls)))
+        (expectedPid !== undefined || !(wasOrphaned() || wasAdoptedByLaunchd(calls)))
       );
     },
     watchHangUp: (fd, onHangUp) => watchHangUp(open, fd, onHangUp),
     contain(command, options) {
-      if (!options.inTerminal) posix.leaveParentGroup();
+      if (!options.inTerminal) leaveParentGroup();
       return contain(calls, open, command, options);
     },
   };

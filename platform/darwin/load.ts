@@ -7,7 +7,8 @@ import { arch, tmpdir, version } from "node:os";
 import { basename, dirname, extname, join } from "node:path";
 import { isSea } from "node:sea";
 import { ADDON_FILE } from "../koffi.ts";
-import type { Platform } from "../types.ts";
+import { findNode } from "../real-node.ts";
+import type { Command, Platform } from "../types.ts";
 import { createDarwinPlatform } from "./index.ts";
 import { CHECK_VARIABLE, HUNG_UP_FD, PASSED, runSelfCheck } from "./self-check.ts";
 import { runSpecimen, SPECIMEN_VARIABLE } from "./specimen.ts";
@@ -48,7 +49,8 @@ function isOwnFile(path: string): boolean {
 }
 
 async function checkInChild(): Promise<void> {
-  const child = spawn(process.execPath, childArguments(), {
+  const [program, ...args] = childCommand();
+  const child = spawn(program, args, {
     env: { ...process.env, NODE_OPTIONS: undefined, [CHECK_VARIABLE]: "1" },
     stdio: ["pipe", "pipe", "ignore", "pipe"],
     timeout: CHECK_LIMIT_MS,
@@ -70,13 +72,16 @@ async function checkInChild(): Promise<void> {
 }
 
 /** A bundle of ours has only its own entry, so it starts again, and gets as far as this file. */
-function childArguments(): string[] {
+function childCommand(): Command {
   const folder = dirname(THIS_FILE);
-  if (isSea()) return process.argv.slice(2);
   const entry = join(folder, `self-check-main${extname(THIS_FILE)}`);
-  if (existsSync(entry)) return [entry];
+  if (existsSync(entry)) {
+    const node = findNode();
+    if (node === undefined) throw new Error('the macOS calls cannot be checked without a "node"');
+    return [node, entry];
+  }
   if (basename(THIS_FILE).startsWith("acpx-") || existsSync(join(folder, ADDON_FILE))) {
-    return [THIS_FILE, ...process.argv.slice(2)];
+    return [process.execPath, ...(isSea() ? [] : [THIS_FILE]), ...process.argv.slice(2)];
   }
   throw new Error("the macOS calls cannot be checked from inside another program's bundle");
 }

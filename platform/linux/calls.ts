@@ -1,7 +1,7 @@
 import { constants as fileConstants } from "node:fs";
 import { constants } from "node:os";
 import { getSystemErrorName } from "node:util";
-import type { Koffi } from "../koffi.ts";
+import { call, tryLibc, type Koffi } from "../koffi.ts";
 import type { Command, Delivery, ExitStatus } from "../types.ts";
 import { KEEP_LIMIT } from "./proc.ts";
 
@@ -28,9 +28,10 @@ type Limit = { soft: bigint; hard: bigint };
 
 export type SpawnOptions = {
   inNewSession: boolean;
-  ignoredSignals: readonly number[];
+  ignoredSignals?: readonly number[];
   /** Those to pass on beyond stdio. */
   descriptors: readonly number[];
+  onSpawned?: (pid: number) => void;
 };
 
 export type LinuxCalls = {
@@ -58,8 +59,7 @@ export type LinuxCalls = {
 };
 
 export function bindLinuxCalls(koffi: Koffi): LinuxCalls {
-  const libc = koffi.load(null);
-  const bind = (prototype: string): ((...args: unknown[]) => number) => libc.func(prototype);
+  const bind = (prototype: string): ((...args: unknown[]) => number) => call.bind(null, prototype);
   const syscall = bind("long syscall(long, long, long, long, long)");
   const close = bind("int close(int)");
   const wait4 = bind("int wait4(int, void *, int, void *)");
@@ -120,7 +120,7 @@ export function bindLinuxCalls(koffi: Koffi): LinuxCalls {
       return groupId < 0 || sessionId < 0 ? undefined : { groupId, sessionId };
     },
     pageBytes: () => bind("int getpagesize()")(),
-    spawn(command, { inNewSession, ignoredSignals, descriptors }) {
+    spawn(command, { inNewSession, ignoredSignals = [], descriptors, onSpawned }) {
       const attributes = new Uint8Array(OPAQUE_BYTES);
       const defaults = new Uint8Array(OPAQUE_BYTES).fill(0xff);
       for (const signal of ignoredSignals) bind("int sigdelset(void *, int)")(defaults, signal);
@@ -137,10 +137,11 @@ export function bindLinuxCalls(koffi: Koffi): LinuxCalls {
       fcntl(2, F_SETFL, fcntl(2, F_GETFL, 0) & ~fileConstants.O_NONBLOCK);
 
       const spawn = bind("int posix_spawnp(void *, str, void *, void *, str *, void *)");
-      const environment: unknown = koffi.decode(libc.symbol("environ"), "void *");
+      const environment: unknown = koffi.decode(tryLibc()?.symbol("environ"), "void *");
       const pid = new Int32Array(1);
       const errno = spawn(pid, command[0], null, attributes, [...command, null], environment);
       if (errno !== 0) throw systemError("posix_spawnp", errno);
+      onSpawned?.(Number(pid[0]));
       return Number(pid[0]);
     },
     reapChild() {

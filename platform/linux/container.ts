@@ -24,7 +24,7 @@ import { readStat, withDetails } from "./proc.ts";
 export function contain(
   calls: LinuxCalls,
   command: Command,
-  { mark, oomScoreAdj, cgroup, inTerminal, ignoredSignals = [], passesDescriptors }: ContainOptions,
+  { mark, oomScoreAdj, cgroup, inTerminal, passesDescriptors, ...forSpawn }: ContainOptions,
 ): Container {
   const adapter: OwnChild = { exitCode: null, signalCode: null };
   const exited = Promise.withResolvers<ExitStatus>();
@@ -56,7 +56,7 @@ export function contain(
   process.on("SIGCHLD", reap);
   const descriptors = passesDescriptors ? findInheritedDescriptors() : [];
   if (passesDescriptors && process.channel) handOnIpc();
-  const options = { inNewSession: !inTerminal, ignoredSignals, descriptors };
+  const options = { ...forSpawn, inNewSession: !inTerminal, descriptors };
   const { adapterPid, isInCgroup } = withCgroup(cgroup, (isInCgroup) => ({
     adapterPid: withOomScore(oomScoreAdj, () => spawn(calls, command, options)),
     isInCgroup,

@@ -1,7 +1,7 @@
 import { constants, uptime } from "node:os";
 import { bindHangUpWatch } from "../hang-up.ts";
 import { loadKoffi } from "../koffi.ts";
-import { bindPosixCalls } from "../posix.ts";
+import { leaveParentGroup, wasOrphaned } from "../posix.ts";
 import type { Delivery, LiveProcess, Platform, ProcessIdentity } from "../types.ts";
 import { bindLinuxCalls, type LinuxCalls } from "./calls.ts";
 import { contain } from "./container.ts";
@@ -15,18 +15,19 @@ import { resetOomScore, shedOomScore } from "./oom.ts";
 import { assertOwnProc, listsChildren, readProcess, readThisThread, TICK_MS } from "./proc.ts";
 import { readLinuxRealm } from "./realm.ts";
 import { shareListings } from "./share.ts";
+import { survey } from "./survey.ts";
 import { readUsage } from "./usage.ts";
 
 /** Throws where `/proc`, the addon or pidfds are missing. */
 export function createLinuxPlatform(): Platform {
   assertOwnProc();
   const koffi = loadKoffi();
-  const posix = bindPosixCalls(koffi);
   const calls = bindLinuxCalls(koffi);
 
   return {
     name: "linux",
     abilities: { oomScore: true, splitsSharedMemory: true },
+    survey,
     realm: () => Promise.resolve(readLinuxRealm("linux")),
     find: (pid) => Promise.resolve(pid).then(readProcess),
     list: shareListings((query) => listProcesses(calls, query)),
@@ -36,7 +37,7 @@ export function createLinuxPlatform(): Platform {
     thisThread: readThisThread,
     timeOf: (birth) => Date.now() - uptime() * 1000 + Number(birth) * TICK_MS,
     deliver: (target, signal) => Promise.resolve().then(() => deliver(calls, target, signal)),
-    deliverAtDeath: (ids, signal) => deliverAtDeath(ids, constants.signals[signal]),
+    deliverAtDeath: (signal) => deliverAtDeath(constants.signals[signal]),
     resetOomScore,
     shedOomScore,
     findIgnoredSignals,
@@ -46,14 +47,12 @@ export function createLinuxPlatform(): Platform {
       if (parentPid === 0) return true;
       const watching = calls.onExit(parentPid, onDeath);
       return (
-        watching &&
-        process.ppid === parentPid &&
-        (expectedPid !== undefined || !posix.wasOrphaned())
+        watching && process.ppid === parentPid && (expectedPid !== undefined || !wasOrphaned())
       );
     },
     watchHangUp: bindHangUpWatch(koffi),
     contain(command, options) {
-      if (!options.inTerminal) posix.leaveParentGroup();
+      if (!options.inTerminal) leaveParentGroup();
       return Promise.resolve().then(() => contain(calls, command, options));
     },
   };

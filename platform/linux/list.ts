@@ -1,10 +1,10 @@
-import { readdirSync } from "node:fs";
 import { createPacer } from "../pace.ts";
 import { isEarlier, ProcessTable } from "../table.ts";
 import type { ListQuery, LiveProcess } from "../types.ts";
 import type { LinuxCalls } from "./calls.ts";
 import { describeHidden, readHidingMount } from "./hidden.ts";
 import {
+  everyPid,
   listsChildren,
   readChildren,
   readProcess,
@@ -93,10 +93,6 @@ async function withChildrenOf(
     await pace();
   }
   return new ProcessTable([...entries, ...hidden], process.pid, settled);
-}
-
-function everyPid(): number[] {
-  return readdirSync("/proc").map(Number).filter(Number.isInteger);
 }
 
 function running(seen: Map<number, LiveProcess | undefined>): LiveProcess[] {

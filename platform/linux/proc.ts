@@ -18,6 +18,10 @@ export function assertOwnProc(): void {
   }
 }
 
+export function everyPid(): number[] {
+  return readdirSync("/proc").map(Number).filter(Number.isInteger);
+}
+
 export function readProcess(pid: number): LiveProcess | undefined {
   const entry = readStat(pid);
   return entry?.zombie ? undefined : entry?.process;

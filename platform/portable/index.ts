@@ -1,7 +1,7 @@
 import { bindHangUpWatch } from "../hang-up.ts";
 import { killPid } from "../kill.ts";
 import { tryKoffi } from "../koffi.ts";
-import { bindPosixCalls } from "../posix.ts";
+import { leaveParentGroup, wasOrphaned } from "../posix.ts";
 import type { Platform } from "../types.ts";
 import { contain } from "./container.ts";
 import { createPsReader, type PsOptions } from "./ps.ts";
@@ -13,7 +13,6 @@ const PARENT_POLL_MS = 100;
 export function createPortablePlatform(options: PsOptions = {}): Platform {
   const { find, list, usage } = createPsReader(options);
   const koffi = tryKoffi();
-  const posix = koffi && bindPosixCalls(koffi);
 
   return {
     name: "portable",
@@ -33,11 +32,11 @@ export function createPortablePlatform(options: PsOptions = {}): Platform {
         clearInterval(timer);
         onDeath();
       }, PARENT_POLL_MS);
-      return process.ppid === parentPid && (expectedPid !== undefined || !posix?.wasOrphaned());
+      return process.ppid === parentPid && (expectedPid !== undefined || !wasOrphaned());
     },
     watchHangUp: koffi && bindHangUpWatch(koffi),
     contain(command, options) {
-      if (!options.inTerminal) posix?.leaveParentGroup();
+      if (!options.inTerminal) leaveParentGroup();
       return contain(list, command, options);
     },
   };

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { spawnSync } from "node:child_process";
+import { ChildProcess, spawnSync } from "node:child_process";
 import { mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join, sep } from "node:path";
 import { describe, test } from "node:test";
@@ -352,11 +352,13 @@ describe("when nobody closes", UNIX, () => {
 
   test("a binary that does not run here gives way to the script", async (t) => {
     const scene = createScene(t);
-    const { wrapperPath } = (await scene.controller()).containment;
-    // Other tests may share the file that is there.
-    const bytes = readFileSync(wrapperPath);
-    rmSync(wrapperPath);
-    writeFileSync(wrapperPath, bytes, { mode: 0o600 });
+    // A whole binary runs on this machine, so the kernel's refusal is scripted.
+    const { spawn } = ChildProcess.prototype;
+    t.mock.method(ChildProcess.prototype, "spawn", function (options) {
+      const isTrial = options.file.startsWith(scene.stateDir) && options.args.includes("--version");
+      if (isTrial) options.file = "/dev/null";
+      return spawn.call(this, options);
+    });
     const controller = await scene.controller();
     assert.match(controller.containment.whyNoBinary, /does not run here \(EACCES\)/);
     assert.match(controller.containment.wrapperPath, /acpx-wrapper\.cjs$/);

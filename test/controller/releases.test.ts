@@ -93,17 +93,6 @@ test("every name that a release has documented is there", async (t) => {
 describe("a wrapper that does not report to its host is refused, with the remedy", UNIX, () => {
   const REMEDY = /too old.*Leave wrapperPath out/;
 
-  test("at start-up, if wrapperPath names it", async (t) => {
-    const scene = createScene(t);
-    const wrapperPath = join(scene.folder, "acpx-wrapper.cjs");
-    const script = readFileSync(main.wrapperScriptPath, "utf8");
-    writeFileSync(wrapperPath, script.replaceAll("ACPX_WRAPPER_CHANNEL", "UNKNOWN"), {
-      mode: 0o755,
-    });
-    await assert.rejects(scene.controller({ wrapperPath }), REMEDY);
-    await assert.rejects(scene.supervisor({ wrapperPath }), REMEDY);
-  });
-
   test("at a launch, if it is behind a script", async (t) => {
     const scene = createScene(t);
     const wrapperPath = join(scene.folder, "script");

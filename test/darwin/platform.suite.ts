@@ -63,9 +63,8 @@ describe("facts, on the darwin back end", () => {
 
   test("a process whose output has no reader knows that it was orphaned", async () => {
     const script = `
-      const { loadKoffi } = await import(${JSON.stringify(inPackage("dist/platform/koffi.js"))});
-      const { bindPosixCalls } = await import(${JSON.stringify(inPackage("dist/platform/posix.js"))});
-      process.exit(bindPosixCalls(loadKoffi()).wasOrphaned() ? 9 : 0);`;
+      const { wasOrphaned } = await import(${JSON.stringify(inPackage("dist/platform/posix.js"))});
+      process.exit(wasOrphaned() ? 9 : 0);`;
     const start = () => spawn(process.execPath, ["--input-type=module", "-e", script]);
     const [heard, unheard] = [start(), start()];
     unheard.stdout.destroy();

@@ -3,9 +3,9 @@ import { once } from "node:events";
 import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
-import { readHistory, reapState, stopState } from "acpx-lifecycle";
+import { stopState } from "acpx-lifecycle";
 import { execa } from "execa";
-import { killBoth, killHostAndWrapper, superviseElsewhere } from "../support/host.ts";
+import { endBy, ENDINGS } from "../support/endings.ts";
 import { inPackage, WRAPPER } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
 import { FULL_MATRIX, LINUX, PORTABLE, UNIX } from "../support/systems.ts";
@@ -13,27 +13,6 @@ import { until } from "../support/wait.ts";
 import { isRunning } from "../support/witness.ts";
 
 const FOREVER = 600_000;
-
-/** Each way for a tree to end, by who then sends its signals. */
-const ENDINGS = {
-  "the wrapper, when the host dies": ({ host }) => host.kill(),
-  "the host, when the wrapper dies": ({ lease }) => process.kill(lease.rootPid, "SIGKILL"),
-  "the watchdog": ({ host, lease }) => killHostAndWrapper(host, lease),
-  async "a reap"({ host, lease, scene }) {
-    await killBoth(host, lease);
-    await reapState({ stateDir: scene.stateDir });
-  },
-};
-
-async function endBy(scene, end, script, options, env) {
-  const command = ["bash", "-c", script, scene.treeFolder];
-  const { host, lease } = await superviseElsewhere(scene, { command, ...options }, env);
-  await scene.grown();
-  await end({ host, lease, scene });
-  const history = () => readHistory({ stateDir: scene.stateDir });
-  await until("the lease is finished", async () => (await history()).total);
-  return { lease: (await history()).leases[0], host };
-}
 
 describe("a save that begins at the end of input", { ...UNIX, concurrency: 2 }, () => {
   const SAVE = `echo $$ >"$0/ready"; cat; (sleep 0.5; echo saved >"$0/note") & exit`;
@@ -70,9 +49,9 @@ describe("a save that begins at the end of input", { ...UNIX, concurrency: 2 }, 
 });
 
 describe("a shell never runs its next command", { ...UNIX, concurrency: 2 }, () => {
-  // Shells, each in a group of its own. Every other one has job control, and some outlast SIGTERM.
-  const shells = (count) => `set -m; for n in $(seq ${count}); do
-      bash -c '[ $(($1 % 2)) = 0 ] || set -m; [ $(($1 % 5)) != 0 ] || trap "" TERM
+  // Shells, each in a group of its own. Every other one has job control, and some can ignore SIGTERM.
+  const shells = (count, trap) => `set -m; for n in $(seq ${count}); do
+      bash -c '[ $(($1 % 2)) = 0 ] || set -m; [ $(($1 % 5)) != 0 ] || ${trap}
         sh -c "echo >>$0/started; exec sleep 100"; : >"$0/next/$1"' "$0" $n &
     done; until [ "$(wc -l <"$0/started")" -eq ${count} ]; do sleep 0.05; done; echo $$ >"$0/ready"; cat`;
   const cases = [
@@ -80,12 +59,14 @@ describe("a shell never runs its next command", { ...UNIX, concurrency: 2 }, () 
     ["the wrapper, on the portable back end", ({ host }) => host.kill(), PORTABLE],
   ];
   for (const [sender, end, env] of cases) {
+    // Only a wrapper sends SIGKILL to parents first, which is what stops a shell that ignores SIGTERM.
+    const trap = sender.startsWith("the wrapper") ? 'trap "" TERM' : ":";
     test(`under ${sender}`, async (t) => {
       for (let round = 0; round < (FULL_MATRIX && !env ? 10 : 1); round++) {
         const scene = createScene(t);
         mkdirSync(join(scene.treeFolder, "next"));
         writeFileSync(join(scene.treeFolder, "started"), "");
-        await endBy(scene, end, shells(env ? 10 : 50), { eofGraceMs: 0, graceMs: 100 }, env);
+        await endBy(scene, end, shells(env ? 10 : 50, trap), { eofGraceMs: 0, graceMs: 100 }, env);
         assert.deepEqual(readdirSync(join(scene.treeFolder, "next")), []);
         assert.deepEqual(await scene.survivors(), []);
       }
@@ -112,23 +93,19 @@ describe("a shell never runs its next command", { ...UNIX, concurrency: 2 }, () 
     },
   );
 
-  test("and a sender that is killed meanwhile leaves nothing stopped", LINUX, async (t) => {
+  test("when it is the command, and has job control", async (t) => {
     const scene = createScene(t);
-    const pids = [await scene.bystander(), await scene.bystander()].map(({ pid }) => pid);
-    const script = `import { loadPlatform } from "./platform/index.ts";
-      import { signalTree } from "./platform/signal-tree.ts";
-      const system = await loadPlatform(), seenIn = await system.list(), { deliver } = system;
-      system.deliver = (target, signal) =>
-        signal === "SIGTERM" ? (console.log("stopped"), new Promise(() => setTimeout(() => {}, 60000))) : deliver(target, signal);
-      await signalTree(system, [${pids}].map((pid) => ({ process: seenIn.at(pid), seenIn })), "SIGTERM");`;
-    const options = { cwd: inPackage(""), reject: false };
-    const sender = execa(process.execPath, ["--input-type=module", "-e", script], options);
-    const states = () =>
-      pids.map((pid) => /\) (\w)/.exec(readFileSync(`/proc/${pid}/stat`, "utf8"))[1]).join("");
-    await once(sender.stdout, "data");
-    await until("both are stopped", () => states() === "TT");
-    sender.kill("SIGKILL");
-    await until("both run again", () => states() === "SS");
+    const supervisor = await scene.supervisor({ eofGraceMs: 0 });
+    const script = 'set -m; sh -c "echo started; exec sleep 100"; : >"$0/next"';
+    for (let round = 0; round < (FULL_MATRIX ? 100 : 4); round++) {
+      const stops = Array.from({ length: 10 }, async () => {
+        const tree = await supervisor.spawn("bash", ["-c", script, scene.treeFolder]);
+        await once(tree.stdout, "data");
+        await tree.stop();
+      });
+      await Promise.all(stops);
+    }
+    assert.equal(existsSync(join(scene.treeFolder, "next")), false);
   });
 });
 

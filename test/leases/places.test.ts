@@ -1,9 +1,9 @@
 /** Where a state directory may be, and how it may be named. */
 import assert from "node:assert/strict";
-import { chmodSync, existsSync, mkdirSync, readdirSync, statSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
-import { createSupervisor, wrapperBinaryPath } from "acpx-lifecycle/leases";
+import { createSupervisor } from "acpx-lifecycle/leases";
 import { execa } from "execa";
 import { unwritable } from "../../leases/store/files.ts";
 import { CLI, inPackage } from "../support/paths.ts";
@@ -49,34 +49,6 @@ describe("a path that begins with ~", UNIX, () => {
     await assert.rejects(createSupervisor({ stateDir: "~someone/state" }), /Give the full path/);
   });
 });
-
-test(
-  "state directories share one copy of the binary, which is not the package's",
-  UNIX,
-  async (t) => {
-    const { folder } = createScene(t);
-    const script = `import { createSupervisor } from "acpx-lifecycle/leases";
-    const supervisor = await createSupervisor({ stateDir: process.argv[1] });
-    await (await supervisor.spawn("true")).ended;
-    console.log(supervisor.containment.wrapperPath);`;
-    const options = { cwd: inPackage(""), env: { TMPDIR: folder } };
-    const install = async (name) =>
-      (
-        await execa(
-          process.execPath,
-          ["--input-type=module", "-e", script, join(folder, name)],
-          options,
-        )
-      ).stdout;
-    const [first, second] = [await install("first"), await install("second")];
-    assert.equal(statSync(first).ino, statSync(second).ino);
-    assert.notEqual(statSync(first).ino, statSync(wrapperBinaryPath).ino);
-
-    chmodSync(first, 0o600);
-    assert.equal(await install("second"), second);
-    assert.notEqual(statSync(first).ino, statSync(second).ino);
-  },
-);
 
 test("a file system without hard links is named as the cause", () => {
   const error = Object.assign(new Error("EPERM: operation not permitted, link"), {

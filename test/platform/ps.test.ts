@@ -7,7 +7,7 @@ import { describe, test } from "node:test";
 import { createPortablePlatform } from "../../platform/portable/index.ts";
 import { environmentBeside, parsePs } from "../../platform/portable/ps-format.ts";
 import { variableOf } from "../../platform/table.ts";
-import { findKept } from "../../wrapper/keep.ts";
+import { findKept } from "../../wrapper/keep/index.ts";
 import { fixture } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
 import { UNIX } from "../support/systems.ts";

@@ -6,6 +6,7 @@ import { inPackage } from "../support/paths.ts";
 
 const PROGRAMS = {
   actionlint: { file: "bin/actionlint", request: ["actionlint"] },
+  bun: { file: "bin/bun", request: ["bun=1"] },
   /** Debian's package would start a server on the machine. */
   sshd: { file: "bin/sshd", request: ["openssh=10"] },
   /** Node 24 crashes on Wine 8, which is the one in Debian 12. */

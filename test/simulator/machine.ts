@@ -49,8 +49,6 @@ export class Machine implements ProcessSystem {
   afterListing: (count: number) => unknown = ignore;
   beforeDelivery: (target: ProcessIdentity) => unknown = ignore;
   onSignal: (target: Simulated, signal: string) => unknown = ignore;
-  /** With whether a SIGTERM is waiting. */
-  #frozen = new Map<Simulated, boolean>();
   #ticks = 0;
   #lastPid = 100;
 
@@ -103,11 +101,7 @@ export class Machine implements ProcessSystem {
 
   realm = async () => this.here;
   timeOf = (birth: string) => Number(birth);
-  find = async (pid: number) => {
-    const found = this.snapshot().at(pid);
-    const isFrozen = [...this.#frozen.keys()].some((entry) => entry.birth === found?.birth);
-    return found && isFrozen ? { ...found, stopped: true } : found;
-  };
+  find = async (pid: number) => this.snapshot().at(pid);
 
   async list(query: ListQuery = {}) {
     this.now += LISTING_MS;
@@ -135,24 +129,11 @@ export class Machine implements ProcessSystem {
     return target?.birth === birth ? this.receive(target, signal) : "gone";
   }
 
-  deliverAtDeath = () => ignore;
-
-  /** A tree is stopped while it is signalled. That is not listed, and puts off each SIGTERM's effect. */
   receive(target: Simulated, signal: string) {
-    if (signal === "SIGSTOP" && target.immune === "denied") return "denied";
-    if (signal === "SIGSTOP") return (this.#frozen.set(target, false), "sent");
-    if (signal === "SIGCONT" && !target.stopped && this.#frozen.has(target)) {
-      const hasTerm = this.#frozen.get(target);
-      this.#frozen.delete(target);
-      if (hasTerm && !target.immune) (target.onTerm ?? (() => this.exit(target)))();
-      return "sent";
-    }
-    if (signal === "SIGCONT") this.#frozen.delete(target);
     this.signals.push(`${signal.slice(3)} ${target.name}`);
     this.onSignal(target, signal);
     if (target.immune) return target.immune === "denied" ? "denied" : "sent";
     if (signal === "SIGKILL") this.exit(target);
-    else if (this.#frozen.has(target)) this.#frozen.set(target, signal === "SIGTERM");
     // A stopped process acts on its pending SIGTERM once it is continued.
     else if (signal === (target.stopped ? "SIGCONT" : "SIGTERM")) {
       target.stopped = false;

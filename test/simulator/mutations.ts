@@ -109,8 +109,11 @@ export const MUTATIONS: Record<string, [check: string, without: string][]> = {
     ["[...table.lineage(table.selfPid)]", "[table.at(table.selfPid)]"],
   ],
   "platform/signal-tree.ts": [
-    ["(wasSent && mayBeStopped)", "mayBeStopped"],
+    ['outcome === "sent"', "true"],
     ["target.process.stopped", "false"],
-    ['signal === "SIGKILL"', "false"],
+    ['signal !== "SIGKILL"', "true"],
+    ["stopped && groupId !== sessionId", "false"],
+    ["stopped && groupId !== sessionId", "stopped"],
+    ["stopped && groupId !== sessionId", "groupId !== sessionId"],
   ],
 };

@@ -58,7 +58,7 @@ test("whatever happens between any two steps, nothing outside a lease is signall
           );
         seen.impostors += history.successors.filter(isImpostor).length;
 
-        const reports = await world.reap(asksWrappers ? { stop: undefined } : {});
+        const reports = await world.reap({ asksWrappers });
         assert.deepEqual(wrong, []);
         seen.rootless += reports.filter(({ reason }) => reason.includes("wrapper died")).length;
         seen.spared += reports.flatMap(({ spared }) => spared).length;

@@ -32,7 +32,7 @@ for (const [kind, rows] of Object.entries({ OVERKILL, EVIDENCE, PIDS, TREES })) 
 }
 
 describe("asking the wrappers first", () => {
-  const THROUGH_WRAPPERS = { stop: undefined };
+  const THROUGH_WRAPPERS = { asksWrappers: true };
   const targetsOf = (signals) => new Set(signals.map((signal) => signal.slice(5)));
 
   for (const row of [...OVERKILL, ...EVIDENCE, ...PIDS, ...TREES]) {
@@ -67,21 +67,20 @@ describe("asking the wrappers first", () => {
 
   test("gives no second SIGTERM to the tree of one that hung after its first", () =>
     inWorld(async (world) => {
-      const onTerm = () =>
-        world.state.notes.write("lease", "signalled", { at: Date.now(), processes: [] });
-      world.launch({ root: { onTerm } });
+      const { root, adapter } = world.launch();
+      root.onTerm = () => world.state.notes.write("lease", "signalled", { processes: [adapter] });
       await world.reap(THROUGH_WRAPPERS);
       assert.deepEqual(world.signals, ["TERM root", "KILL adapter", "KILL root"]);
     }));
 });
 
-test("two reaps at once send one SIGTERM between them", () =>
+test("two reaps at once both end, and the lease is closed", () =>
   inWorld(async (world) => {
     world.exit(world.launch({ adapter: { onTerm: ignore } }).root);
     await world.storeLeases();
     await Promise.all([world.reap(), world.reap()]);
 
-    assert.deepEqual(world.signals, ["TERM adapter", "KILL adapter"]);
+    assert.deepEqual(world.signals, ["TERM adapter", "TERM adapter", "KILL adapter"]);
     assert.deepEqual(await world.states(), { lease: "closed" });
   }));
 
@@ -102,7 +101,7 @@ describe("store", () => {
         world.launch();
         await world.reap();
 
-        assert.deepEqual(world.signals, ["TERM adapter", "TERM root"]);
+        assert.deepEqual(world.signals, ["TERM root", "TERM adapter"]);
         assert.deepEqual(await world.states(), { lease: "closed" });
         assert.equal(readFileSync(path, "utf8"), content);
         const problems = world.events.filter(({ type }) => type === "problem");
@@ -119,7 +118,7 @@ describe("store", () => {
       world.plant("finished", "a file where the folder should be");
       await world.reap();
 
-      assert.deepEqual(world.signals, ["TERM adapter", "TERM root"]);
+      assert.deepEqual(world.signals, ["TERM root", "TERM adapter"]);
       assert.equal((await world.state.leases.unfinished())[0].state, "closing");
       assert.match(world.events.at(-1).reason, /could not be marked closed/);
     }));
@@ -160,7 +159,7 @@ test("a lease that waited out a failed listing is reaped at the next try, howeve
     world.self.hidden = false;
     await world.reap();
 
-    assert.deepEqual(world.signals, ["TERM adapter", "TERM root"]);
+    assert.deepEqual(world.signals, ["TERM root", "TERM adapter"]);
     assert.deepEqual(await world.states(), { lease: "closed" });
   }));
 

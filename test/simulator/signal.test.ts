@@ -28,6 +28,17 @@ const PROCESSES = [
     signals: ["TERM job", "CONT job"],
   },
   {
+    name: "a stopped job, which is continued before its shell can exit",
+    pick: (world) =>
+      world.spawn("job", world.init, { stopped: true, groupId: 77, immune: "stuck" }),
+    signals: ["CONT job", "TERM job", "CONT job"],
+  },
+  {
+    name: "a running job",
+    pick: (world) => world.spawn("job", world.init, { groupId: 77 }),
+    signals: ["TERM job"],
+  },
+  {
     name: "a stopped process, with SIGKILL",
     pick: (world) => world.spawn("job", world.init, { stopped: true, immune: "stuck" }),
     signal: "SIGKILL",

@@ -31,7 +31,7 @@ const ROWS = [
   {
     name: "it reaches SIGKILL for a daemon outside the group",
     arrange: (world, adapter) => world.daemon("daemon", adapter, { onTerm: ignore }),
-    signals: ["TERM daemon", "TERM adapter", "KILL daemon"],
+    signals: ["TERM adapter", "TERM daemon", "KILL daemon"],
   },
   {
     name: "a stranger that gets the emptied group's id is not signalled",
@@ -42,7 +42,7 @@ const ROWS = [
           world.spawn("stranger", world.init, { pid: adapter.pid, ownSession: true });
       };
     },
-    signals: ["TERM daemon", "TERM adapter", "KILL daemon"],
+    signals: ["TERM adapter", "TERM daemon", "KILL daemon"],
   },
 ];
 

@@ -2,8 +2,8 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { mock } from "node:test";
+import { Ladder } from "../../leases/cleanup/ladder.ts";
 import { reap } from "../../leases/cleanup/reap.ts";
-import { sweep } from "../../leases/cleanup/sweep.ts";
 import type { LifecycleEvent } from "../../leases/events.ts";
 import { supervisorOptions } from "../../leases/options.ts";
 import { observeState } from "../../leases/proof/observer.ts";
@@ -34,9 +34,15 @@ export class World extends Machine {
   readonly settings = supervisorOptions.parse({ stateDir: this.state.path });
   readonly leases: AcpxProcessLease[] = [];
   readonly bystander = this.spawn("bystander", this.init, { ownSession: true });
+  #asksWrappers = false;
 
   constructor() {
     super();
+    const { run, sweep } = Ladder.prototype;
+    const firstStep = () => (this.#asksWrappers ? run : sweep);
+    mock.method(Ladder.prototype, "run", function (cleanups) {
+      return firstStep().call(this, cleanups);
+    });
     mock.method(performance, "now", () => this.now);
     // Groups are signalled without the back end, and no simulated id may reach the real kernel.
     mock.method(process, "kill", (pid: number, signal: string) => this.#signalGroup(-pid, signal));
@@ -98,11 +104,12 @@ export class World extends Machine {
   }
 
   /** In the order of the lease ids. A simulated wrapper tears nothing down, so by default none is asked to. */
-  async reap(options = {}) {
+  async reap({ asksWrappers = false, ...options } = {}) {
+    this.#asksWrappers = asksWrappers;
     await this.storeLeases();
     const leases = await this.state.leases.unfinished();
     leases.sort((a, b) => a.leaseId.localeCompare(b.leaseId));
-    return reap(this, leases, { stop: sweep, ...options });
+    return reap(this, leases, options);
   }
 
   async states() {

@@ -93,6 +93,7 @@ export async function startHost(guest, { name, kind, ...plan }, options) {
     /** From a shell of the same user's, outside the host's unit. */
     cli: (words) =>
       guest.sh(`${AS_USER} ${CACHE} acpx-lifecycle ${words} --state-dir ${folder}/state`),
+    node: (script) => guest.sh(`${AS_USER} ${CACHE} node -e '${script}'`),
     stopUnit: () => guest.sh(stop(home)),
   };
 }

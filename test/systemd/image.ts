@@ -32,8 +32,8 @@ systemd-machine-id-setup
 `;
 
 /** Resolves to a folder that holds `vmlinuz`, `initrd.img` and `root.ext4`. */
-export async function buildImage() {
-  const recipe = createHash("sha256").update([...PACKAGES, BOOT_UNIT, SET_UP].join("\n"));
+export async function buildImage(release) {
+  const recipe = createHash("sha256").update([release, ...PACKAGES, BOOT_UNIT, SET_UP].join("\n"));
   const image = inPackage(`.cache/guest/${recipe.digest("hex").slice(0, 12)}`);
   await makeOnce(image, async (cwd) => {
     const $ = execa({ cwd });
@@ -44,8 +44,10 @@ export async function buildImage() {
       'chroot "$1" sh -e < set-up.sh',
       'install -m 644 "$1/vmlinuz" "$1/initrd.img" .',
     ].map((hook) => `--customize-hook=${hook}`);
+    // Updates of an old release come and go, and its last point release stays.
+    const noUpdates = `--aptopt=APT::Default-Release "${release}"`;
     try {
-      await $`${[...SUDO, "mmdebstrap"]} --variant=essential --include=${PACKAGES.join()} ${hooks} bookworm root`;
+      await $`${[...SUDO, "mmdebstrap"]} --variant=essential --include=${PACKAGES.join()} ${hooks} ${noUpdates} ${release} root`;
       await $`${[...SUDO, MKE2FS]} -q -t ext4 -d root root.ext4 2G`;
       await $`${[...SUDO, "chmod"]} 644 root.ext4`;
     } finally {

@@ -15,10 +15,10 @@ const SWAP_MIB = 1024;
 const LIFETIME_MS = 30 * 60_000;
 const OUR_FILES = ["package.json", "dist", "test/fixtures", "test/systemd/guest"];
 
-export async function bootGuest() {
+export async function bootGuest(release = "bookworm") {
   await installFromDebian("systemd");
   const folder = mkdtempSync(join(tmpdir(), "guest-"));
-  const [image] = await Promise.all([buildImage(), makeDisks(folder)]);
+  const [image] = await Promise.all([buildImage(release), makeDisks(folder)]);
   const qemu = execa(QEMU_SYSTEM, argumentsFor(image), {
     cwd: folder,
     env: { TMPDIR: folder },
@@ -72,7 +72,7 @@ async function makeDisks(folder) {
   copyFileSync(inPackage("test/systemd/guest/boot.sh"), join(files, "boot.sh"));
   chmodSync(join(files, "package/dist/cli/main.js"), 0o755);
   await execa`chmod -R a+rX ${files}`;
-  await execa`${MKE2FS} -q -t ext4 -O ^has_journal -d ${files} ${join(folder, "ours.ext4")} 1G`;
+  await execa`${MKE2FS} -q -t ext4 -O ^has_journal -d ${files} ${join(folder, "ours.ext4")} 4G`;
   rmSync(files, { recursive: true });
   writeFileSync(join(folder, "swap"), "");
   truncateSync(join(folder, "swap"), SWAP_MIB * 2 ** 20);

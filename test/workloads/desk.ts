@@ -1,15 +1,26 @@
-import { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import {
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
+import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import { text } from "node:stream/consumers";
 import { execa } from "execa";
 import { createScene } from "../support/scene.ts";
 
+const [SANDBOX_ENV, SANDBOX_HOME] = [{ ...process.env }, homedir()];
+
 /** What a row works with: a folder and a home of its own, and one way to run its program. */
 export async function openDesk(t, way) {
   const scene = createScene(t);
-  const [cwd, home] = [join(scene.folder, "work"), join(scene.folder, "home")];
-  for (const folder of [cwd, home]) mkdirSync(folder);
-  const options = { cwd, env: { ...process.env, HOME: home } };
+  const cwd = join(scene.folder, "work");
+  mkdirSync(cwd);
+  // A lone wrapper takes a hidden folder in the account's home for the user's own.
+  const options = { cwd, env: { ...SANDBOX_ENV, HOME: mkdtempSync(join(SANDBOX_HOME, ".desk-")) } };
   const { front = [], start, transport, stateDir = "" } = await way.open(scene);
 
   const desk = {

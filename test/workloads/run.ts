@@ -6,4 +6,6 @@ import { testInSandbox } from "../support/sandbox.ts";
 
 await installFromDebian("basics", "workloads");
 await Promise.all([installFromNpm("workloads"), installFromConda("sshd")]);
-await testInSandbox(["test/workloads/table.suite.ts"]);
+await testInSandbox(["test/workloads/table.suite.ts"], {
+  env: { FULL_MATRIX: process.env.FULL_MATRIX },
+});

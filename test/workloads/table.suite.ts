@@ -9,33 +9,42 @@ import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { openDesk } from "./desk.ts";
 import { BROWSER } from "./rows/browser.ts";
+import { DESKTOP } from "./rows/desktop.ts";
 import { GIT } from "./rows/git.ts";
 import { SERVERS } from "./rows/servers.ts";
-import { SHARED } from "./rows/shared.ts";
+import { SHARED, SHARED_IN_TURN } from "./rows/shared.ts";
 import { SHELL } from "./rows/shell.ts";
 import { SIGNALS } from "./rows/signals.ts";
-import { SSH } from "./rows/ssh.ts";
+import { SSH, SSH_IN_TURN } from "./rows/ssh.ts";
 import { TERMINAL } from "./rows/terminal.ts";
 import { TMUX } from "./rows/tmux.ts";
 import { PLAINLY } from "./ways.ts";
 
-const ROWS = [SHELL, GIT, SERVERS, TERMINAL, TMUX, SIGNALS, SSH, SHARED, BROWSER].flat();
+const ROWS = [SHELL, GIT, SERVERS, TERMINAL, TMUX, SIGNALS, SSH, SHARED, DESKTOP, BROWSER].flat();
 
 describe("a real program", { concurrency: 2 }, () => {
-  for (const { name, ways, run, expected, intended } of ROWS) {
-    test(name, { timeout: 300_000 }, async (t) => {
-      const plain = await run(await openDesk(t, PLAINLY));
-      assert.deepEqual(plain, { ...plain, ...expected });
-      for (const [field, value] of Object.entries(intended?.fields ?? {})) {
-        assert.notDeepEqual(plain[field], value, "the intended difference is no difference");
-      }
-
-      for (const way of ways) {
-        const title = `is the same ${way.name}${intended ? `, but ${intended.name}` : ""}`;
-        await t.test(title, async (t) => {
-          assert.deepEqual(await run(await openDesk(t, way)), { ...plain, ...intended?.fields });
-        });
-      }
-    });
-  }
+  describe("that the user may share", { concurrency: 1 }, () =>
+    [...SHARED_IN_TURN, ...SSH_IN_TURN].forEach(check),
+  );
+  ROWS.forEach(check);
 });
+
+function check({ name, ways, run, expected, intended }) {
+  test(name, { timeout: 300_000 }, async (t) => {
+    // What the plain run leaves must be gone before the others begin.
+    let cleanUp;
+    const desk = await openDesk({ after: (hook) => (cleanUp = hook) }, PLAINLY);
+    const plain = await run(desk).finally(cleanUp);
+    assert.deepEqual(plain, { ...plain, ...expected });
+    for (const [field, value] of Object.entries(intended?.fields ?? {})) {
+      assert.notDeepEqual(plain[field], value, "the intended difference is no difference");
+    }
+
+    for (const way of ways) {
+      const title = `is the same ${way.name}${intended ? `, but ${intended.name}` : ""}`;
+      await t.test(title, async (t) => {
+        assert.deepEqual(await run(await openDesk(t, way)), { ...plain, ...intended?.fields });
+      });
+    }
+  });
+}

@@ -33,12 +33,26 @@ export const WITHOUT_SHARING = inFront("with --no-keep-shared", [
   ...[WRAPPER, "--no-handshake", "--no-keep-shared", "--"],
 ]);
 
+let lastStart = Promise.resolve();
+
+/** A host takes its own home and display for the user's, and this process is every desk's host. */
+function asUserOf({ env }, start) {
+  const become = ({ HOME, DISPLAY = "" }) => Object.assign(process.env, { HOME, DISPLAY });
+  const started = lastStart.then(() => {
+    const own = { ...process.env };
+    become(env);
+    return start().finally(() => become(own));
+  });
+  lastStart = started.catch(() => {});
+  return started;
+}
+
 export const UNDER_SUPERVISOR = {
   name: "under the supervisor",
   async open(scene) {
     const supervisor = await scene.supervisor({ graceMs: undefined });
     const start = async ([program, ...args], options) => {
-      const tree = await supervisor.spawn(program, args, options);
+      const tree = await asUserOf(options, () => supervisor.spawn(program, args, options));
       const exited = tree.ended.then(({ exitCode, signal }) => signal ?? exitCode);
       const { stdin, stdout, stderr } = tree;
       return { stdin, stdout, stderr, exited, stop: () => tree.stop().then(() => exited) };

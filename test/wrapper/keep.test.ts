@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { describe, test } from "node:test";
 import { execa } from "execa";
 import { createLinuxPlatform } from "../../platform/linux/index.ts";
-import { findKept } from "../../wrapper/keep.ts";
+import { findKept } from "../../wrapper/keep/index.ts";
 import { AS_USER, LINUX } from "../support/systems.ts";
 import { createOpenScene } from "./support.ts";
 

@@ -3,14 +3,16 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { ProcessTable } from "../../platform/table.ts";
-import { findKept } from "../../wrapper/keep.ts";
-import { APPLICATION, SHARED_PROGRAMS } from "../../wrapper/shared.ts";
+import { findKept } from "../../wrapper/keep/index.ts";
+import { APPLICATION, SHARED_PROGRAMS } from "../../wrapper/keep/shared.ts";
 import { inPackage } from "../support/paths.ts";
 
 const SESSION = 10;
 const CHROME = "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome";
 const EDITOR = "/Applications/TextEdit.app/Contents/MacOS/TextEdit";
 const detached = { sessionId: 20 };
+const USER = { HOME: "/home/a", DISPLAY: ":0" };
+const having = (...more) => ({ environment: [...more, "HOME=/home/a"] });
 
 function keptAmong(commands, rule = {}) {
   const members = commands.map(([line, { environment = [], ...traits } = {}], index) => {
@@ -30,7 +32,7 @@ function keptAmong(commands, rule = {}) {
     [{ pid: 2, birth: "1", parentPid: 1, name: "self" }, ...members],
     2,
   );
-  return findKept(table, members, { adapterSession: SESSION, ...rule }).size;
+  return findKept(table, members, { adapterSession: SESSION, user: USER, ...rule }).size;
 }
 
 for (const { line, traits, rule, beside = [], kept } of [
@@ -58,6 +60,26 @@ for (const { line, traits, rule, beside = [], kept } of [
   {
     line: "/usr/bin/java org.gradle.launcher.daemon.bootstrap.GradleDaemon",
     traits: detached,
+    kept: 0,
+  },
+  { line: "/usr/bin/firefox", traits: having(), kept: 1 },
+  { line: "/usr/bin/firefox", traits: having("HOME=/tmp/own"), kept: 0 },
+  { line: "/snap/firefox/firefox", traits: having("HOME=/home/a/snap/firefox/common"), kept: 1 },
+  { line: "/usr/bin/firefox -P first", beside: [["/usr/bin/firefox -P second"]], kept: 1 },
+  { line: "/opt/google/chrome", traits: having("XDG_CONFIG_HOME=/tmp/own"), kept: 0 },
+  { line: "/usr/bin/emacs-gtk notes", traits: having("DISPLAY=:0.0"), kept: 1 },
+  { line: "/usr/bin/emacs-gtk notes", traits: having("DISPLAY=:5"), kept: 0 },
+  { line: "/usr/bin/emacs-gtk --batch", traits: having("DISPLAY=:0"), kept: 0 },
+  { line: "/usr/bin/vim.gtk3 notes", traits: having("DISPLAY=:0"), kept: 0 },
+  { line: "/usr/bin/vim.gtk3 -g notes", traits: having("DISPLAY=:0"), kept: 1 },
+  { line: "/usr/bin/gedit", traits: having("DISPLAY=:0"), rule: { user: {} }, kept: 1 },
+  { line: "/usr/bin/gedit", traits: having("DISPLAY=:0"), beside: [["/usr/bin/Xvfb"]], kept: 1 },
+  { line: "/usr/bin/wl-copy", traits: having("WAYLAND_DISPLAY=wayland-0"), kept: 1 },
+  { line: "/usr/bin/wl-copy", traits: having(), kept: 0 },
+  { line: "/usr/share/code/code", traits: { ...detached, ...having("DISPLAY=:0") }, kept: 1 },
+  {
+    line: "/usr/share/code/code server.js",
+    traits: { ...detached, ...having("DISPLAY=:0", "ELECTRON_RUN_AS_NODE=1") },
     kept: 0,
   },
   { line: EDITOR, traits: { startedBySystem: true }, kept: 1 },

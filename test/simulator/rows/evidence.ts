@@ -4,7 +4,7 @@ import { ignore } from "../machine.ts";
 import { UNMARKED, type Row } from "../row.ts";
 import { environmentOf } from "../world.ts";
 
-const STOPPED = { signals: ["TERM adapter", "TERM root"], state: "closed" } satisfies Partial<Row>;
+const STOPPED = { signals: ["TERM root", "TERM adapter"], state: "closed" } satisfies Partial<Row>;
 const LEFT = { signals: [], state: "open", outcome: "left" } satisfies Partial<Row>;
 
 function fail(): never {
@@ -56,7 +56,7 @@ export const EVIDENCE: Row[] = [
       world.launch({ adapter: { onTerm: ignore } });
       world.beforeListing = (count) => count === 1 || fail();
     },
-    signals: ["TERM adapter", "TERM root"],
+    signals: ["TERM root", "TERM adapter"],
     state: "closing",
     outcome: "incomplete",
   },
@@ -66,7 +66,7 @@ export const EVIDENCE: Row[] = [
       world.launch({ adapter: { onTerm: ignore } });
       world.beforeListing = (count) => count !== 2 || fail();
     },
-    signals: ["TERM adapter", "TERM root", "KILL adapter"],
+    signals: ["TERM root", "TERM adapter", "KILL adapter"],
     state: "closed",
   },
   ...[-1, 1].map((sign): Row => ({

@@ -2,7 +2,7 @@ import { observeState } from "../../../leases/proof/observer.ts";
 import { KEEP_VARIABLE } from "../../../wrapper/protocol.ts";
 import { UNMARKED, type Row } from "../row.ts";
 
-const STOPPED = { signals: ["TERM adapter", "TERM root"], state: "closed" } satisfies Partial<Row>;
+const STOPPED = { signals: ["TERM root", "TERM adapter"], state: "closed" } satisfies Partial<Row>;
 const HOSTED = { signals: [], state: "open", outcome: "hosted" } satisfies Partial<Row>;
 
 export const OVERKILL: Row[] = [
@@ -26,7 +26,7 @@ export const OVERKILL: Row[] = [
   {
     name: "a tmux client that stays in the adapter's session is not kept",
     arrange: (world) => world.spawn("tmux", world.launch().adapter),
-    signals: ["TERM tmux", "TERM adapter", "TERM root"],
+    signals: ["TERM root", "TERM adapter", "TERM tmux"],
     state: "closed",
   },
   {
@@ -113,7 +113,7 @@ export const OVERKILL: Row[] = [
     arrange(world) {
       world.launch({ id: "newer", host: world.daemon("gateway", world.launch().adapter) });
     },
-    signals: ["TERM adapter", "TERM root"],
+    signals: ["TERM root", "TERM adapter"],
     state: { lease: "closed", newer: "open" },
     spared: ["gateway"],
   },
@@ -157,7 +157,7 @@ export const OVERKILL: Row[] = [
       const root = { environment: undefined, ownSession: false };
       world.launch({ id: "other", host: adapter, root });
     },
-    signals: ["TERM adapter", "TERM root"],
+    signals: ["TERM root", "TERM adapter"],
     state: { lease: "closed", other: "open" },
   },
   {
@@ -168,7 +168,7 @@ export const OVERKILL: Row[] = [
       world.spawn("bare", adapter, { ...UNMARKED, argv: ["acpx-wrapper"] });
       world.spawn("renamed", adapter, { environment: { OPENCLAW_ACPX_LEASE_ID: "other" } });
     },
-    signals: ["TERM renamed", "TERM bare", "TERM nested", "TERM adapter", "TERM root"],
+    signals: ["TERM root", "TERM adapter", "TERM nested", "TERM bare", "TERM renamed"],
     state: "closed",
   },
   {

@@ -50,7 +50,7 @@ export const PIDS: Row[] = [
       world.exit(root);
       world.spawn("child", adapter, { pid: root.pid });
     },
-    signals: ["TERM child", "TERM adapter"],
+    signals: ["TERM adapter", "TERM child"],
     state: "closed",
   },
   ...(["host", "root"] as const).map((role): Row => ({
@@ -71,7 +71,7 @@ export const PIDS: Row[] = [
         world.spawn("stranger", world.init, { pid: child.pid });
       };
     },
-    signals: ["TERM adapter", "TERM root"],
+    signals: ["TERM root", "TERM adapter"],
     state: "closed",
   },
   {
@@ -82,7 +82,7 @@ export const PIDS: Row[] = [
         if (count === 2) world.spawn("stranger", world.init, { pid: child.pid });
       };
     },
-    signals: ["TERM child", "TERM adapter", "TERM root", "KILL adapter"],
+    signals: ["TERM root", "TERM adapter", "TERM child", "KILL adapter"],
     state: "closed",
   },
   {
@@ -97,7 +97,7 @@ export const PIDS: Row[] = [
   {
     name: "the lease's host could not read the boot id",
     arrange: (world) => (world.launch().lease.realm = { ...world.here, boot: "" }),
-    signals: ["TERM adapter", "TERM root"],
+    signals: ["TERM root", "TERM adapter"],
     state: "closed",
   },
   ...Object.entries({
@@ -120,7 +120,7 @@ export const PIDS: Row[] = [
       lease.realm = { ...world.here, namespace: "other" };
       Object.assign(lease, { rootPid: child.pid, rootBirth: child.birth });
     },
-    signals: ["TERM child", "TERM adapter", "TERM root"],
+    signals: ["TERM root", "TERM adapter", "TERM child"],
     state: { lease: "closed", other: "open" },
   },
   {
@@ -132,13 +132,13 @@ export const PIDS: Row[] = [
       world.spawn("first", adapter, { pid: other.host.pid });
       world.spawn("second", adapter, { pid: other.root.pid });
     },
-    signals: ["TERM second", "TERM first", "TERM adapter", "TERM root"],
+    signals: ["TERM root", "TERM adapter", "TERM first", "TERM second"],
     state: { lease: "closed", other: "lost" },
   },
   {
     name: "a second lease that claims the same root neither shields it nor signals it",
     arrange: (world) => world.leases.push({ ...world.launch().lease, leaseId: "twin" }),
-    signals: ["TERM adapter", "TERM root"],
+    signals: ["TERM root", "TERM adapter"],
     state: { lease: "closed", twin: "open" },
   },
   {
@@ -150,7 +150,7 @@ export const PIDS: Row[] = [
       world.exit(parent);
       world.launch({ root: { pid: parent.pid } });
     },
-    signals: ["TERM adapter", "TERM root"],
+    signals: ["TERM root", "TERM adapter"],
     state: "closed",
   },
 ];

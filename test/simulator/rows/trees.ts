@@ -5,7 +5,7 @@ export const TREES: Row[] = [
   {
     name: "a start-up orphan of wrapper, adapter and grandchild is stopped children first",
     arrange: (world) => world.spawn("grandchild", world.launch().adapter),
-    signals: ["TERM grandchild", "TERM adapter", "TERM root"],
+    signals: ["TERM root", "TERM adapter", "TERM grandchild"],
     state: "closed",
     outcome: "stopped",
     reason: /wrapper is still running/,
@@ -23,7 +23,7 @@ export const TREES: Row[] = [
   {
     name: "a lease that was left closing is taken up again",
     arrange: (world) => (world.launch().lease.state = "closing"),
-    signals: ["TERM adapter", "TERM root"],
+    signals: ["TERM root", "TERM adapter"],
     state: "closed",
   },
   {
@@ -42,7 +42,7 @@ export const TREES: Row[] = [
       const unknown = { rootBirth: undefined, adapterPid: undefined, processGroupId: undefined };
       Object.assign(world.launch().lease, { rootPid: 0, ...unknown });
     },
-    signals: ["TERM adapter", "TERM root"],
+    signals: ["TERM root", "TERM adapter"],
     state: "closed",
   },
   {
@@ -52,7 +52,7 @@ export const TREES: Row[] = [
       world.spawn("grandchild", adapter, UNMARKED);
       world.exit(adapter);
     },
-    signals: ["TERM grandchild", "TERM root"],
+    signals: ["TERM root", "TERM grandchild"],
     state: "closed",
   },
   {
@@ -63,7 +63,7 @@ export const TREES: Row[] = [
       world.spawn("below", world.spawn("bare", adapter, UNMARKED), { ownSession: true });
       world.exit(adapter, root);
     },
-    signals: ["TERM below", "TERM bare", "TERM proven"],
+    signals: ["TERM proven", "TERM bare", "TERM below"],
     state: "closed",
     reason: /wrapper died/,
   },
@@ -75,7 +75,7 @@ export const TREES: Row[] = [
       world.daemon("named", adapter, { mark: undefined });
       world.exit(adapter, root);
     },
-    signals: ["TERM named", "TERM marked"],
+    signals: ["TERM marked", "TERM named"],
     state: "closed",
   },
   {
@@ -84,13 +84,13 @@ export const TREES: Row[] = [
       const traits = { ...UNMARKED, ownSession: true, onTerm: ignore };
       world.spawn("stubborn", world.launch().adapter, traits);
     },
-    signals: ["TERM stubborn", "TERM adapter", "TERM root", "KILL stubborn"],
+    signals: ["TERM root", "TERM adapter", "TERM stubborn", "KILL stubborn"],
     state: "closed",
   },
   {
     name: "a stopped child is continued, so that it can act on SIGTERM",
     arrange: (world) => world.spawn("child", world.launch().adapter, { stopped: true }),
-    signals: ["TERM child", "TERM adapter", "TERM root", "CONT child"],
+    signals: ["TERM root", "TERM adapter", "TERM child", "CONT child"],
     state: "closed",
   },
   {
@@ -99,7 +99,7 @@ export const TREES: Row[] = [
       const { adapter } = world.launch({ adapter: { onTerm: ignore } });
       world.afterListing = (count) => count === 2 && world.exit(adapter);
     },
-    signals: ["TERM adapter", "TERM root"],
+    signals: ["TERM root", "TERM adapter"],
     state: "closed",
   },
   {
@@ -108,7 +108,7 @@ export const TREES: Row[] = [
       for (const id of ["a", "b"]) world.launch({ id, adapter: { onTerm: ignore } });
     },
     signals: [
-      ...["TERM a.adapter", "TERM a.root", "TERM b.adapter", "TERM b.root"],
+      ...["TERM a.root", "TERM a.adapter", "TERM b.root", "TERM b.adapter"],
       ...["KILL a.adapter", "KILL b.adapter"],
     ],
     state: { a: "closed", b: "closed" },
@@ -122,7 +122,7 @@ export const TREES: Row[] = [
         world.exit(adapter);
       };
     },
-    signals: ["TERM adapter", "TERM root", "KILL heir"],
+    signals: ["TERM root", "TERM adapter", "KILL heir"],
     state: "closed",
   },
   {
@@ -144,7 +144,7 @@ export const TREES: Row[] = [
   ...(["denied", "stuck"] as const).map((immune): Row => ({
     name: `a process that cannot be killed (${immune}) is reported, and its lease stays closing`,
     arrange: (world) => world.spawn("immune", world.launch().adapter, { immune }),
-    signals: ["TERM immune", "TERM adapter", "TERM root", ...times(5, "KILL immune")],
+    signals: ["TERM root", "TERM adapter", "TERM immune", ...times(5, "KILL immune")],
     state: "closing",
     outcome: "incomplete",
     survivors: ["immune"],
@@ -155,7 +155,7 @@ export const TREES: Row[] = [
       world.collectsZombies = false;
       world.spawn("grandchild", world.launch().adapter);
     },
-    signals: ["TERM grandchild", "TERM adapter", "TERM root"],
+    signals: ["TERM root", "TERM adapter", "TERM grandchild"],
     state: "closed",
   },
   {
@@ -164,7 +164,7 @@ export const TREES: Row[] = [
       const { root } = world.launch();
       root.onTerm = () => (root.exiting = true);
     },
-    signals: ["TERM adapter", "TERM root", "KILL root"],
+    signals: ["TERM root", "TERM adapter", "KILL root"],
     state: "closed",
   },
   {

@@ -1,4 +1,3 @@
-import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { join } from "node:path";
@@ -8,6 +7,7 @@ import { fixture } from "../../support/paths.ts";
 import { until } from "../../support/wait.ts";
 import { processesNaming } from "../../support/witness.ts";
 import { bin, connectMcp, MODULES } from "../clients.ts";
+import { openDisplay } from "../leftovers.ts";
 import { UNDER_EDITORS_WRAPPER, UNDER_SUPERVISOR, UNDER_WRAPPER } from "../ways.ts";
 
 /** A site on loopback whose `/login` sets a lasting cookie, and a profile to keep that in. */
@@ -47,9 +47,7 @@ async function leaveBrowser({ scene, start, options, write }, line) {
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   scene.defer(() => server.close().closeAllConnections());
-  const screen = spawn("Xvfb", ["-displayfd", "1", "-nolisten", "tcp", "-nolisten", "unix"]);
-  scene.defer(() => screen.kill());
-  options.env.DISPLAY = `:${String(await once(screen.stdout, "data")).trim()}`;
+  await openDisplay({ scene, options });
   // The sandbox of the tests leaves no room for Chromium's.
   const flags = "--no-sandbox --disable-gpu --no-first-run --disable-background-networking";
   options.env.BROWSER = write("browser", `#!/bin/sh\nexec ${CHROMIUM} ${flags} "$@"\n`, 0o755);
@@ -119,12 +117,23 @@ export const BROWSER = [
     expected: { lives: true },
   },
   ...Object.entries({
-    "a headless browser": "--headless --remote-debugging-port=0",
-    "a browser with a profile of its own": '--user-data-dir="$PWD/profile"',
-  }).map(([name, flags]) => ({
+    "as Flatpak's is":
+      "XDG_CONFIG_HOME=~/.var/app/org.chromium.Chromium/config bwrap --dev-bind / / --proc /proc --unshare-pid",
+    "below a shell that is its first process": `unshare -rpf --mount-proc --kill-child sh -c '"$@"; :' sh`,
+  }).map(([how, sandbox]) => ({
+    name: `the user's browser is in a pid namespace, ${how}`,
+    ways: [UNDER_WRAPPER, UNDER_SUPERVISOR],
+    run: (desk) => leaveBrowser(desk, `${sandbox} "$BROWSER" "$0"`),
+    expected: { lives: true },
+  })),
+  ...Object.entries({
+    "a headless browser": '"$BROWSER" --headless --remote-debugging-port=0',
+    "a browser with a profile of its own": '"$BROWSER" --user-data-dir="$PWD/profile"',
+    "a browser with a temporary home": 'HOME=$(mktemp -d) "$BROWSER"',
+  }).map(([name, browser]) => ({
     name: `${name} is left behind`,
     ways: [UNDER_WRAPPER],
-    run: (desk) => leaveBrowser(desk, `"$BROWSER" ${flags} "$0"`),
+    run: (desk) => leaveBrowser(desk, `${browser} "$0"`),
     intended: { name: "it is stopped", fields: { lives: false } },
   })),
 ];

@@ -164,4 +164,29 @@ export const TERMINAL = [
     },
     expected: { screen: "only this\nshell> " },
   },
+  ...Object.entries({
+    "into a pipe": (typed) => `${typed} | cat`,
+    "with no terminal on any stream": (typed) => `true | ${typed} 2>&1 | cat`,
+    "for a substitution": (typed) => `echo "$(${typed})"`,
+  }).map(([how, lineOf]) => ({
+    name: `no handshake is written by a command that was typed ${how}`,
+    ways,
+    run: async (desk) => {
+      const front = desk.front.filter((word) => word !== "--no-handshake");
+      return (await typeInShell({ ...desk, front }, ["echo", "only this"], lineOf)).finish("");
+    },
+    expected: { screen: "only this\nshell> " },
+  })),
+  {
+    name: "a client that was typed at a prompt still gets the handshake on its pipes",
+    ways,
+    run: async (desk) => {
+      const front = desk.front.filter((word) => word !== "--no-handshake");
+      const script = `const [program, ...args] = process.argv.slice(1);
+        console.log(child_process.spawnSync(program, args).stdout.includes("wrapper_ready") ? "yes" : "no")`;
+      const client = ["node", "-e", script.replace("\n", ""), "--", ...front, "true"];
+      return (await typeInShell({ ...desk, front: [] }, client)).finish("");
+    },
+    intended: { name: "it gets one", fields: { screen: "yes\nshell> " } },
+  },
 ];

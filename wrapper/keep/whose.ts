@@ -1,0 +1,86 @@
+/** Tells the copy of a program that the user's own shell would reach from one that is the session's. */
+import { existsSync, realpathSync } from "node:fs";
+import { join } from "node:path";
+import type { LiveProcess, Survey } from "../../platform/types.ts";
+import { commandOf, runs } from "./names.ts";
+import { isUsersControlPath } from "./ssh-config.ts";
+import { DISPLAY_VARIABLES, whereaboutsOf, type Whereabouts } from "./user.ts";
+
+/** Of the copies that are `unsure`, only the oldest of a program is spared. */
+export type Owner = "user" | "session" | "unsure";
+
+export type Context = {
+  user: Whereabouts;
+  /** False if `user` may itself be a private home that a lone wrapper was given. */
+  isUserSure: boolean;
+  /** The tree's processes, less those that are meant to live. */
+  insiders: readonly LiveProcess[];
+  survey: Survey | undefined;
+};
+
+export type Whose = (copy: LiveProcess, context: Context) => Owner;
+
+/** The folder, socket or port that a copy has taken. With no arguments, where a client would look. */
+export type Place = (env: Whereabouts, argv: readonly string[]) => string | undefined;
+
+const DISPLAY_SERVER = /^(xvfb|xephyr|xnest|xorg|x(tiger)?vnc|xwayland|weston|sway|cage)$/;
+
+export function byPlace(place: Place): Whose {
+  return (copy, { user, isUserSure, survey }) => {
+    const own = place(whereaboutsOf(copy), copy.details?.argv ?? []);
+    if (own === undefined) return "unsure";
+    // Flatpak and Snap move each application's files to a folder of its own in the user's home.
+    const isPackaged = [".var/app/", "snap/"].some((name) => own.startsWith(inHome(user, name)));
+    // A host need not pass every variable on, and its commands then use the home's defaults.
+    const users = [user, { HOME: user.HOME, USER: user.USER }].map((env) => place(env, []) ?? "");
+    if (!isPackaged && !users.map(canonical).includes(canonical(own))) return "session";
+    // In a namespace of its own, the same name can mean another place.
+    return isUserSure && (survey?.seesSame(copy, own) ?? true) ? "user" : "unsure";
+  };
+}
+
+/** gpg-agent hides its environment, and names its home only if gpg started it. */
+export function byGnupgHome(place: Place): Whose {
+  return (copy, context) => {
+    const folders = [place(context.user, []) ?? "", `/run/user/${process.getuid?.() ?? 0}/gnupg`];
+    const sockets = folders.map((folder) => join(folder, `S.${copy.name}`));
+    const owner = byPlace(place)(copy, context);
+    return owner === "unsure" && !sockets.some(existsSync) ? "session" : owner;
+  };
+}
+
+/** Where the user has no display in their variables, any counts that the session has not started. */
+export const byDisplay: Whose = (copy, { user, insiders }) => {
+  const env = whereaboutsOf(copy);
+  const shown = DISPLAY_VARIABLES.filter((name) => env[name] !== undefined);
+  if (shown.length === 0) return env.HOME === undefined ? "unsure" : "session";
+
+  const started = insiders
+    .filter((insider) => runs(insider, DISPLAY_SERVER))
+    .map((server) => / (:\d+)/.exec(commandOf(server))?.[1]);
+  const isUsers = (name: (typeof shown)[number]): boolean => {
+    const [own, users] = [env[name], user[name]].map((display) => display?.replace(/\.\d+$/, ""));
+    if (started.includes(own)) return false;
+    return users === undefined ? !started.includes(undefined) : own === users;
+  };
+  return shown.every(isUsers) ? "user" : "session";
+};
+
+export const byUse: Whose = (copy, { insiders, survey }) =>
+  survey?.hasClientBeyond(copy, insiders) ? "user" : "session";
+
+/** The user may give ssh its `ControlPath` in an alias or a script, where it cannot be seen. */
+export const byControlPath: Whose = (copy, context) => {
+  const path = /^\S*ssh: (.*) \[mux\]/.exec(commandOf(copy))?.[1] ?? "";
+  const isUsers =
+    isUsersControlPath(path, context.user.HOME ?? "") || byUse(copy, context) === "user";
+  return isUsers ? "user" : "unsure";
+};
+
+function inHome({ HOME = "" }: Whereabouts, path: string): string {
+  return join(HOME, path);
+}
+
+function canonical(place: string): string {
+  return existsSync(place) ? realpathSync(place) : place;
+}
