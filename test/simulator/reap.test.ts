@@ -80,7 +80,8 @@ test("two reaps at once both end, and the lease is closed", () =>
     await world.storeLeases();
     await Promise.all([world.reap(), world.reap()]);
 
-    assert.deepEqual(world.signals, ["TERM adapter", "TERM adapter", "KILL adapter"]);
+    // The slower one sends a SIGTERM of its own, unless the tree has gone by then.
+    assert.match(world.signals.join(), /^(TERM adapter,){1,2}KILL adapter$/);
     assert.deepEqual(await world.states(), { lease: "closed" });
   }));
 
