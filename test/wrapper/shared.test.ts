@@ -64,6 +64,8 @@ for (const { line, traits, rule, beside = [], kept } of [
   },
   { line: "/usr/bin/firefox", traits: having(), kept: 1 },
   { line: "/usr/bin/firefox", traits: having("HOME=/tmp/own"), kept: 0 },
+  { line: "/usr/bin/firefox", traits: having("DISPLAY=:99"), kept: 0 },
+  { line: "/app/firefox", traits: having("DISPLAY=:99.0", "FLATPAK_ID=a"), kept: 1 },
   { line: "/snap/firefox/firefox", traits: having("HOME=/home/a/snap/firefox/common"), kept: 1 },
   { line: "/usr/bin/firefox -P first", beside: [["/usr/bin/firefox -P second"]], kept: 1 },
   { line: "/opt/google/chrome", traits: having("XDG_CONFIG_HOME=/tmp/own"), kept: 0 },

@@ -5,7 +5,15 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { optionIn } from "./names.ts";
-import { byControlPath, byDisplay, byGnupgHome, byPlace, byUse, type Whose } from "./whose.ts";
+import {
+  byControlPath,
+  byDisplay,
+  byGnupgHome,
+  byPlace,
+  byProfile,
+  byUse,
+  type Whose,
+} from "./whose.ts";
 
 export type SharedProgram = {
   /** What a report calls it. */
@@ -41,7 +49,7 @@ export const SHARED_PROGRAMS: readonly SharedProgram[] = [
       / --?(type=|headless|ozone-platform=headless|user-data-dir|remote-debugging-|enable-automation)/,
     withoutVariable: "CHROME_USER_DATA_DIR",
     helper: /crashpad_handler .*--database=|^\S*xdg-dbus-proxy /,
-    whose: byPlace(
+    whose: byProfile(
       (env) => env.CHROME_CONFIG_HOME ?? env.XDG_CONFIG_HOME ?? below(env.HOME, ".config"),
     ),
   },
@@ -53,7 +61,7 @@ export const SHARED_PROGRAMS: readonly SharedProgram[] = [
     withoutVariable: "MOZ_HEADLESS",
     helper: /^\S*(\/crashhelper|xdg-dbus-proxy) /,
     // A named profile may be a second one of the user's, or one that the session has made.
-    whose: byPlace((env, argv) => (optionIn(argv, "-P") ? undefined : env.HOME)),
+    whose: byProfile((env, argv) => (optionIn(argv, "-P") ? undefined : env.HOME)),
   },
   {
     what: EDITOR,

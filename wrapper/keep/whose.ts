@@ -1,6 +1,7 @@
 /** Tells the copy of a program that the user's own shell would reach from one that is the session's. */
 import { existsSync, realpathSync } from "node:fs";
 import { join } from "node:path";
+import { variableOf } from "../../platform/table.ts";
 import type { LiveProcess, Survey } from "../../platform/types.ts";
 import { commandOf, runs } from "./names.ts";
 import { isUsersControlPath } from "./ssh-config.ts";
@@ -49,22 +50,17 @@ export function byGnupgHome(place: Place): Whose {
   };
 }
 
-/** Where the user has no display in their variables, any counts that the session has not started. */
-export const byDisplay: Whose = (copy, { user, insiders }) => {
+export const byDisplay: Whose = (copy, context) => {
   const env = whereaboutsOf(copy);
-  const shown = DISPLAY_VARIABLES.filter((name) => env[name] !== undefined);
-  if (shown.length === 0) return env.HOME === undefined ? "unsure" : "session";
-
-  const started = insiders
-    .filter((insider) => runs(insider, DISPLAY_SERVER))
-    .map((server) => / (:\d+)/.exec(commandOf(server))?.[1]);
-  const isUsers = (name: (typeof shown)[number]): boolean => {
-    const [own, users] = [env[name], user[name]].map((display) => display?.replace(/\.\d+$/, ""));
-    if (started.includes(own)) return false;
-    return users === undefined ? !started.includes(undefined) : own === users;
-  };
-  return shown.every(isUsers) ? "user" : "session";
+  if (env.HOME === undefined && !hasDisplay(env)) return "unsure";
+  return hasDisplay(env) && !isOnOtherDisplay(copy, context) ? "user" : "session";
 };
+
+/** A browser needs no display variable on macOS, so only one that is not the user's counts against it. */
+export function byProfile(place: Place): Whose {
+  return (copy, context) =>
+    isOnOtherDisplay(copy, context) ? "session" : byPlace(place)(copy, context);
+}
 
 export const byUse: Whose = (copy, { insiders, survey }) =>
   survey?.hasClientBeyond(copy, insiders) ? "user" : "session";
@@ -76,6 +72,29 @@ export const byControlPath: Whose = (copy, context) => {
     isUsersControlPath(path, context.user.HOME ?? "") || byUse(copy, context) === "user";
   return isUsers ? "user" : "unsure";
 };
+
+function hasDisplay(env: Whereabouts): boolean {
+  return DISPLAY_VARIABLES.some((name) => env[name] !== undefined);
+}
+
+/** Where the user's display is not known, any counts as theirs that the session has not started. */
+function isOnOtherDisplay(copy: LiveProcess, { user, insiders }: Context): boolean {
+  // A server that is given no number picks its own, which may be any.
+  const started = insiders
+    .filter((insider) => runs(insider, DISPLAY_SERVER))
+    .map((server) => / (:\d+)/.exec(commandOf(server))?.[1]);
+  // Flatpak can give the user's display another name.
+  const known = variableOf(copy, "FLATPAK_ID") === undefined ? user : {};
+  return DISPLAY_VARIABLES.some((name) => {
+    const [own, users] = [whereaboutsOf(copy), known].map((env) =>
+      env[name]?.replace(/\.\d+$/, ""),
+    );
+    if (own === undefined) return false;
+    return (
+      started.includes(own) || (users === undefined ? started.includes(undefined) : own !== users)
+    );
+  });
+}
 
 function inHome({ HOME = "" }: Whereabouts, path: string): string {
   return join(HOME, path);
