@@ -1,13 +1,13 @@
 /** Groups that the kernel sends SIGHUP to, if their top process exits while a member is stopped. */
 import assert from "node:assert/strict";
-import { mkdirSync, readdirSync, readFileSync } from "node:fs";
+import { copyFileSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { endBy, ENDINGS } from "../support/endings.ts";
 import { fixture } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
 import { FULL_MATRIX, LINUX } from "../support/systems.ts";
-import { isRunning } from "../support/witness.ts";
+import { until } from "../support/wait.ts";
 
 const JOBS = FULL_MATRIX ? 40 : 10;
 const SENDERS = { "the wrapper, at a close": ({ host }) => host.stop(), ...ENDINGS };
@@ -27,6 +27,8 @@ async function endJobs(
 ) {
   const scene = createScene(t);
   for (const folder of ["started", "saved"]) mkdirSync(join(scene.treeFolder, folder));
+  // By this name Perl is spared, and stays in its job's group.
+  copyFileSync("/usr/bin/perl", join(scene.treeFolder, "xclip"));
   const starts = Array.from(
     { length: JOBS },
     (_, n) => `bash -c '${lines[n % lines.length]}' "$0" &`,
@@ -55,16 +57,12 @@ describe("in a job whose shell is ending", { ...LINUX, concurrency: 2 }, () => {
     });
 
     test(`a spared process gets no signal, under ${sender}`, async (t) => {
-      // A copy of perl by the name of the user's clipboard, which stays in the job's group.
-      const spared = `ln -f "$(command -v perl)" "$0/xclip" 2>/dev/null || cp -n "$(command -v perl)" "$0/xclip"
-        (DISPLAY=\${DISPLAY:-:0} "$0/xclip" ${fixture("bystander.pl")} "$0/started/$$" >/dev/null 2>&1 &)
+      const spared = `(DISPLAY=\${DISPLAY:-:0} "$0/xclip" ${fixture("bystander.pl")} "$0/started/$$" >/dev/null 2>&1 &)
         (sleep 100 &); exec sleep 100`;
-      // timeout itself passes a SIGTERM on to its whole group.
-      const lines = ['set -m; sh -c "$JOB" "$0"; :'];
-      const { scene, filesIn } = await endJobs(t, end, spared, { lines });
-      const survivors = (await scene.survivors()).map((each) => each.split(" ").at(-1));
-      assert.equal(survivors.length, JOBS);
-      assert.ok(await isRunning(survivors[0]));
+      const { scene, filesIn } = await endJobs(t, end, spared);
+      const isSpared = (survivor) => survivor.startsWith("xclip ");
+      await until("the rest has gone", async () => (await scene.survivors()).every(isSpared));
+      assert.equal((await scene.survivors()).length, JOBS);
       assert.equal(
         filesIn("started")
           .map((log) => readFileSync(log, "utf8"))

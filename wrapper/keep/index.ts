@@ -3,15 +3,14 @@ import { variableOf, type ProcessTable } from "../../platform/table.ts";
 import type { LiveProcess, Survey } from "../../platform/types.ts";
 import { DEFAULT_KEEP, KEEP_VARIABLE } from "../protocol.ts";
 import { isCopyOf, keepUsersCopies } from "./copies.ts";
-import { commandOf, programName, programsOf, runs } from "./names.ts";
+import { findSandboxes, findTimeouts } from "./holders.ts";
+import { commandOf, programName, programsOf } from "./names.ts";
 import { APPLICATION, SHARED_PROGRAMS } from "./shared.ts";
 import { ownWhereabouts, type Whereabouts } from "./user.ts";
 
 export { areSurelyUsers, ownWhereabouts, type Whereabouts } from "./user.ts";
 
 const MULTIPLEXER_ENTRY = /^(TMUX|STY|ZELLIJ_SESSION_NAME)=./;
-const SANDBOX = /^(bwrap|firejail|unshare)$/;
-const FIRST_PROCESS = /^(sh|dash|bash|tini|dumb-init|catatonit)$/;
 
 export type KeepRule = {
   /** The command itself is never kept. */
@@ -72,9 +71,12 @@ export function findKept(
     keep(candidates.filter(isApplication), `it belongs to ${APPLICATION.what}`);
   }
 
-  for (const sandbox of findSandboxes(table, candidates, kept)) {
-    kept.set(sandbox, "it holds the sandbox of a process that is spared");
-  }
+  if (kept.size === 0) return kept;
+  const holders = [
+    ...findSandboxes(table, candidates, kept),
+    ...findTimeouts(table, candidates, kept),
+  ];
+  for (const holder of holders) kept.set(holder, "stopping it would end a process that is spared");
   return kept;
 }
 
@@ -99,29 +101,6 @@ function isDetached(member: LiveProcess, table: ProcessTable, rule: KeepRule): b
 
 function isApplication({ startedBySystem = false, details }: LiveProcess): boolean {
   return startedBySystem && APPLICATION.path.test(details?.executable ?? "");
-}
-
-/**
- * A pid namespace ends with its first process, and that may end with its launcher. Both are kept for
- * the sake of a kept process inside, but not what else they started. A shell in that place is kept
- * only while it waits for kept processes alone.
- */
-function findSandboxes(
-  table: ProcessTable,
-  candidates: readonly LiveProcess[],
-  kept: ReadonlyMap<LiveProcess, string>,
-): LiveProcess[] {
-  const above = new Set([...kept.keys()].flatMap(({ pid }) => [...table.lineage(pid)]));
-  const launchers = new Set(candidates.filter((each) => runs(each, SANDBOX)).map(({ pid }) => pid));
-  return candidates.flatMap((candidate) => {
-    const listed = table.find(candidate);
-    if (!listed || !above.has(listed) || kept.has(listed)) return [];
-    const isFirstProcess =
-      launchers.has(candidate.parentPid) &&
-      runs(candidate, FIRST_PROCESS) &&
-      table.childrenOf(listed).every((child) => kept.has(child));
-    return launchers.has(candidate.pid) || isFirstProcess ? listed : [];
-  });
 }
 
 /** Where sessions cannot be read, the group stands in. */
