@@ -5,6 +5,7 @@ import typescript from "typescript-eslint";
 import { noCycle } from "./build/no-cycle.mjs";
 
 const ENTRIES = ["operator/index", "controller/index", "controller/stored", "leases/internal"];
+const BELOW_SESSIONS = ["leases/internal", "platform/", "visibility/index", "wrapper/protocol"];
 
 /** What each folder may import from the others. Imports run one way only. */
 const MAY_IMPORT = {
@@ -13,7 +14,17 @@ const MAY_IMPORT = {
   wrapper: ["platform/"],
   leases: ["platform/", "wrapper/protocol", "wrapper/channel", "wrapper/keep"],
   mcp: ["leases/internal", "leases/not-bundled", "platform/environment"],
-  controller: ["leases/internal", "platform/", "visibility/index", "wrapper/protocol"],
+  owners: BELOW_SESSIONS,
+  conversations: [...BELOW_SESSIONS, "owners/index"],
+  acpx: [...BELOW_SESSIONS, "owners/index", "conversations/index"],
+  sessions: [...BELOW_SESSIONS, "owners/index", "conversations/index", "acpx/index"],
+  controller: [
+    ...BELOW_SESSIONS,
+    "owners/index",
+    "conversations/index",
+    "acpx/index",
+    "sessions/index",
+  ],
   operator: ["controller/stored", "leases/internal", "platform/"],
   cli: [...ENTRIES, "platform/errors", "platform/escape", "platform/node-version"],
   plugin: [
@@ -28,21 +39,22 @@ const MAY_IMPORT = {
 
 const FOLDERS = [...Object.keys(MAY_IMPORT), "build", "test"].join("|");
 const KOFFI = { regex: "^koffi", message: "Foreign calls belong in platform/." };
-const ACPX = { regex: "^acpx/", message: "Only controller/acpx/ knows ACPX." };
+const ACPX = { regex: "^acpx/", message: "Only acpx/ knows ACPX's runtime." };
+const ACPX_VALUES = { ...ACPX, allowTypeImports: true };
 const ACP = {
   regex: "^(acpx|@agentclientprotocol)(/|$)",
   message: "leases/ knows nothing of ACP.",
 };
 const PACKAGES = { regex: "^[^.]", message: "visibility/ has no I/O and no dependency." };
 
-function imports(folder, banned, files = `${folder}/**`) {
+function imports(folder, banned) {
   const allowed = [`${folder}/`, ...MAY_IMPORT[folder]];
   const oneWay = {
     regex: `^(\\.\\./)+(?!${allowed.join("|")})(${FOLDERS})/`,
     message: `${folder}/ may import only from: ${allowed.join(", ")}.`,
   };
   return {
-    files: [files],
+    files: [`${folder}/**`],
     rules: { "no-restricted-imports": ["error", { patterns: [oneWay, ...banned] }] },
   };
 }
@@ -70,13 +82,30 @@ export default defineConfig(
   imports("wrapper", [KOFFI, ACPX]),
   imports("leases", [KOFFI, ACP]),
   imports("controller", [KOFFI, ACPX]),
-  imports("controller", [KOFFI], "controller/acpx/**"),
+  imports("sessions", [KOFFI, ACPX]),
+  imports("acpx", [KOFFI]),
+  imports("conversations", [KOFFI, ACPX_VALUES]),
+  imports("owners", [KOFFI, ACPX_VALUES]),
   imports("mcp", [KOFFI, ACP]),
   imports("operator", [KOFFI, ACPX]),
   imports("cli", [KOFFI, ACPX]),
   imports("plugin", [KOFFI, ACPX]),
   {
-    files: ["{wrapper,leases,mcp,controller,operator,cli,plugin}/**"],
+    files: ["{owners,conversations,acpx,sessions,controller}/**"],
+    rules: {
+      "no-restricted-syntax": [
+        "error",
+        {
+          selector: "PropertyDefinition[readonly!=true][key.type!='PrivateIdentifier']",
+          message: "Only its own class assigns a field. Make it private or readonly.",
+        },
+      ],
+    },
+  },
+  {
+    files: [
+      "{wrapper,leases,mcp,owners,conversations,acpx,sessions,controller,operator,cli,plugin}/**",
+    ],
     rules: {
       "no-restricted-properties": [
         "error",

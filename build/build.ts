@@ -4,7 +4,8 @@ import { chmodSync, existsSync, globSync, readFileSync, rmSync, writeFileSync } 
 
 const STAMP = "dist/.built-from";
 const SOURCES = [
-  "{build,cli,controller,leases,mcp,operator,platform,plugin,visibility,wrapper}/**/*.ts",
+  "{acpx,build,cli,controller,conversations,leases,mcp,operator,owners}/**/*.ts",
+  "{platform,plugin,sessions,visibility,wrapper}/**/*.ts",
   "index.ts",
   "{package,package-lock,tsconfig,build/tsconfig.dist}.json",
 ];

@@ -1,3 +1,5 @@
+import type { AcpRuntimeHandle, AcpxOptions, ControlledRuntime } from "../acpx/index.ts";
+import type { EnsureSessionInput } from "../conversations/index.ts";
 import type {
   AcpxProcessLease,
   CleanupReport,
@@ -5,13 +7,10 @@ import type {
   OwnedProcessTree,
   ReapOptions,
 } from "../leases/internal.ts";
+import type { AcpSessionRow, HostSessions, Requester, SessionOperations } from "../owners/index.ts";
+import type { OwnedCloseReport } from "../sessions/index.ts";
 import type { SessionRow } from "../visibility/index.ts";
-import type { AcpRuntimeHandle, AcpxOptions, ControlledRuntime } from "./acpx/types.ts";
 import type { AdjustableOptions, LifecycleOptions } from "./options.ts";
-import type { HostSessions, Requester, SessionOperations } from "./owners/access.ts";
-import type { AcpSessionRow } from "./owners/rows.ts";
-import type { EnsureSessionInput } from "./session/conversation.ts";
-import type { OwnedCloseReport } from "./session/owned.ts";
 
 export type ControllerOptions = LifecycleOptions & AcpxOptions;
 

@@ -1,4 +1,12 @@
 import { z } from "zod";
+import { setUpAcpx, type PrepareLaunch } from "../acpx/index.ts";
+import {
+  addSessionStores,
+  indexOneShots,
+  OWNERS_FOLDER,
+  prune,
+  type SessionState,
+} from "../conversations/index.ts";
 import {
   containmentOf,
   createStateDir,
@@ -9,29 +17,13 @@ import {
   warnOfUnknownOptions,
   warnOfUnmetLimits,
 } from "../leases/internal.ts";
-import { Acpx } from "./acpx/acpx.ts";
-import type { PrepareLaunch } from "./acpx/launch.ts";
-import { checkAcpxOptions } from "./acpx/options.ts";
+import { createOperations, findRow, listRows } from "../owners/index.ts";
+import { closeOwned, Registry } from "../sessions/index.ts";
 import type { ControllerOptions, LifecycleController } from "./api.ts";
-import {
-  adjustableOptions,
-  OPTION_NAMES,
-  readSettings,
-  type AdjustableOptions,
-} from "./options.ts";
-import { createOperations } from "./owners/access.ts";
-import { findRow, indexOneShots, listRows } from "./owners/rows.ts";
-import { closeSession, createRuntime } from "./runtime.ts";
-import { closeOwned } from "./session/owned.ts";
-import { Registry } from "./session/registry.ts";
-import { SessionRetention } from "./session/retention.ts";
-import {
-  addSessionStores,
-  OWNERS_FOLDER,
-  shareSettings,
-  withHostSettings,
-  type SessionState,
-} from "./state.ts";
+import { adjustableOptions, checkAcpxOptions, OPTION_NAMES, readSettings } from "./options.ts";
+import { shareSettings, withHostSettings } from "./host-settings.ts";
+import { closeSession, createRuntime, talkThrough } from "./runtime.ts";
+import { findUnleased } from "./unleased.ts";
 
 export async function createLifecycleController(
   options: ControllerOptions,
@@ -62,28 +54,40 @@ async function create(
   checkAcpxOptions(options);
   const state = addSessionStores(
     await createStateDir(settings.stateDir, settings.onEvent),
-    settings,
+    settings.olderStateDirs,
   );
   warnOfUnknownOptions(options, OPTION_NAMES, state.emit);
   const prepared = await prepareHost(state, settings);
   if (!isGuest) await shareSettings(state, settings);
 
-  const host = new LeaseHost(prepared, [OWNERS_FOLDER]);
-  const acpx = await Acpx.create({ state, host, settings, prepareLaunch }, options);
-  const registry = new Registry({ state, host, settings, acpx });
-  const runtime = createRuntime(state, acpx, registry);
-  const retention = new SessionRetention(state, settings, registry);
+  const host = new LeaseHost(prepared, [OWNERS_FOLDER], {
+    retentionMs: () => settings.closedSessionRetentionMs,
+    run: pruneClosedSessions,
+  });
+  const scope = { state, observer: host.observer, settings };
+  const acpx = await setUpAcpx({ state, host, settings, prepareLaunch }, options);
+  const registry = new Registry({
+    ...{ host, acpx, settings },
+    findUnleased: (key, recordId) => findUnleased(scope, key, recordId),
+  });
+  const runtime = createRuntime(acpx, registry);
   await indexOneShots(state);
-  const rows = { state, observer: host.observer };
 
-  async function configure(changes: AdjustableOptions): Promise<void> {
+  async function pruneClosedSessions(): Promise<void> {
+    const { closedSessionRetentionMs: retentionMs } = settings;
+    if (retentionMs === undefined || registry.isShutDown) return;
+    const isInUse = (key: string): boolean =>
+      registry.isShutDown || registry.all.some(({ conversation }) => conversation.key === key);
+    await prune(state, { closedBefore: Date.now() - retentionMs, isInUse });
+  }
+
+  async function configure(changes: object): Promise<void> {
     const given = parseInput(adjustableOptions.strict(), changes, "options");
     const changed = Object.keys(changes).map((name) => [name, given[name as keyof typeof given]]);
     Object.assign(settings, Object.fromEntries(changed));
     warnOfUnmetLimits(prepared.platform, changes, state.emit);
     const applied = host.applySettings();
     registry.applySettings();
-    retention.applySettings();
     await applied;
     if (!isGuest) await shareSettings(state, settings);
   }
@@ -101,17 +105,13 @@ async function create(
       const ownerKey = parseInput(z.string().trim().min(1), sessionKey, "session key");
       return closeOwned(state, registry, ownerKey, reason);
     },
-    async reapStartupOrphans(input) {
-      const report = await host.reap(input);
-      if (!input?.dryRun) await retention.run();
-      return report;
-    },
+    reapStartupOrphans: (input) => host.reap(input),
     verifyOwnedTree: (lease) => verifyOwnedTree(host.observer, lease),
     listLeases: () => state.leases.all(),
-    listSessions: () => listRows(rows),
-    findSession: (sessionKey) => findRow(rows, sessionKey.trim()),
+    listSessions: () => listRows(scope),
+    findSession: (sessionKey) => findRow(scope, sessionKey.trim()),
     sessionsFor: (requester, hostSessions) =>
-      createOperations({ ...rows, store: acpx.store, runtime }, requester, hostSessions),
+      createOperations({ ...scope, ...talkThrough(acpx, runtime) }, requester, hostSessions),
     configure,
     shutdown: () => registry.shutdown(),
   };

@@ -1,7 +1,15 @@
 import { z } from "zod";
-import { delay, parseInput, path, sharedSettings, supervisorOptions } from "../leases/internal.ts";
+import type { AcpxOptions } from "../acpx/index.ts";
+import {
+  callback,
+  delay,
+  parseInput,
+  path,
+  sharedSettings,
+  supervisorOptions,
+  text,
+} from "../leases/internal.ts";
 import { LONGEST_TIMER_MS } from "../platform/clock.ts";
-import { acpxOptions } from "./acpx/options.ts";
 
 const DEFAULT_STARTUP_TIMEOUT_MS = 60_000;
 const MOST_LIVE_SESSIONS = 1_000_000;
@@ -24,9 +32,38 @@ const lifecycleOptions = z.object({
   gatewayStateDir: path.optional(),
 });
 
+const object = z.custom(
+  (value) => typeof value === "object" && value !== null,
+  "Expected an object",
+);
+
+/** These are only checked: ACPX is given the caller's own values. */
+const acpxOptions = z
+  .object({
+    agents: z.record(z.string(), z.union([text, z.array(z.string()).nonempty()])),
+    agentProcessEnv: z.record(z.string(), z.string().optional()),
+    agentRegistry: object,
+    cwd: text,
+    elicitationModes: z.array(z.string()),
+    fs: z.boolean(),
+    mcpServers: z.union([z.array(object), callback()]),
+    nonInteractivePermissions: z.enum(["deny", "fail"]),
+    onPermissionRequest: callback(),
+    permissionMode: z.enum(["approve-all", "approve-reads", "deny-all"]),
+    permissionPolicy: object,
+    probeAgent: z.string(),
+    processLifecycle: object,
+    sessionPermissions: callback(),
+    sessionStore: z.undefined("Not supported: records are kept in stateDir"),
+    terminal: z.boolean(),
+    timeoutMs: z.number(),
+    verbose: z.boolean(),
+  } satisfies Record<keyof AcpxOptions | "sessionStore", z.ZodType>)
+  .partial();
+
 export const OPTION_NAMES = Object.keys({ ...lifecycleOptions.shape, ...acpxOptions.shape });
 
-/** Those that a running controller can be given anew. */
+/** The options that a running controller can be given anew. */
 export const adjustableOptions = lifecycleOptions.pick({
   idleTimeoutMs: true,
   maxLiveSessions: true,
@@ -38,7 +75,7 @@ export const adjustableOptions = lifecycleOptions.pick({
   closedSessionRetentionMs: true,
 });
 
-/** Those that a command beside the host has to obey. */
+/** The options that a command beside the host has to obey. */
 export const sharedOptions = sharedSettings.extend(
   lifecycleOptions.pick({ olderStateDirs: true, legacy: true, gatewayStateDir: true }).shape,
 );
@@ -56,4 +93,10 @@ export type Settings = z.output<typeof settingsSchema>;
 
 export function readSettings(options: LifecycleOptions): Settings {
   return parseInput(settingsSchema, options, "options");
+}
+
+/** ACPX takes null for an option that is not given. */
+export function checkAcpxOptions(options: AcpxOptions): void {
+  const given = Object.entries<unknown>(options).filter(([, value]) => value !== null);
+  parseInput(acpxOptions, Object.fromEntries(given), "options");
 }

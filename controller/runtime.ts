@@ -1,22 +1,20 @@
 /** ACPX's runtime as the host sees it. Whatever may start or end an agent goes to its session. */
 import { z } from "zod";
+import {
+  handleOf,
+  historyOf,
+  nameOf,
+  runDoctor,
+  sendMessage,
+  shutDownError,
+} from "../acpx/index.ts";
+import type { AcpRuntimeHandle, Acpx, ControlledRuntime } from "../acpx/index.ts";
+import { discardedError, isDiscarded, isNamedBy, replacedError } from "../conversations/index.ts";
 import { parseInput, type CleanupReport } from "../leases/internal.ts";
-import type { Acpx } from "./acpx/acpx.ts";
-import { nameOf } from "./acpx/handles.ts";
-import type { AcpRuntimeHandle, ControlledRuntime } from "./acpx/types.ts";
+import { isTrimmed, type AcpSessionRow, type HostSessions } from "../owners/index.ts";
+import { Call, eventsOf, startTurn, type CloseKind, type Registry } from "../sessions/index.ts";
 import type { CloseSessionInput } from "./api.ts";
-import { isTrimmed } from "./owners/rows.ts";
-import { isNamedBy } from "./records/identity.ts";
-import type { CloseKind } from "./session/conversation.ts";
-import { explainMessage, hideIn, replacedError } from "./session/errors.ts";
-import { Operation } from "./session/operation.ts";
-import type { Registry } from "./session/registry.ts";
-import type { Step } from "./session/session.ts";
-import { eventsOf, startTurn } from "./session/turn.ts";
-import type { SessionState } from "./state.ts";
 
-/** A probe has no session. This is the key on its lease. */
-const DOCTOR = { key: "acpx:doctor", isOneShot: true };
 const TRIMMED =
   "Its stored history is trimmed: ACPX keeps the last 200 messages, and 8,000 characters of each.";
 
@@ -25,43 +23,52 @@ const closeInput = z.object({
   reason: z.string().nullish(),
 });
 
-export function createRuntime(
-  state: SessionState,
-  acpx: Acpx,
-  registry: Registry,
-): ControlledRuntime {
+export function createRuntime(acpx: Acpx, registry: Registry): ControlledRuntime {
+  const { state, options, settings } = acpx;
   let isHealthy = false;
-  const control = async <T>(handle: AcpRuntimeHandle, step: Step<T>): Promise<T> =>
-    registry.work(new Operation("control"), nameOf(handle), step);
 
-  /** For a call that only reads, and so waits for nothing. */
-  function read(handle: AcpRuntimeHandle): { reader: Acpx["reader"]; historyTrimmed: boolean } {
+  /** `replaces` is the stored setting that the control changes. */
+  async function control<Input extends { handle: AcpRuntimeHandle }, T>(
+    input: Input,
+    replaces: string,
+    apply: (runtime: ControlledRuntime, input: Input) => Promise<T>,
+  ): Promise<T> {
+    const timeoutMs = Math.max(0, options.timeoutMs ?? 0) || settings.startupTimeoutMs;
+    const call = new Call("control", { ...input, timeoutMs, replaces });
+    return registry.work(call, nameOf(input.handle), (agent) => {
+      call.startClock();
+      const guarded = { ...input, assertActive: () => call.assertActive() };
+      return agent.run((runtime) => apply(runtime, guarded), call.signal);
+    });
+  }
+
+  /** For a call that only reads, and so waits for nothing. Throws if the handle is out of date. */
+  function read(handle: AcpRuntimeHandle): { historyTrimmed: boolean } {
     const name = nameOf(handle);
     const record = state.records.find(name.recordId ?? name.key);
     if (record && !isNamedBy(name, record, () => state.owners.notesOn(name.key, record))) {
       throw replacedError(name.key);
     }
-    const historyTrimmed = !!record && isTrimmed(record, state.owners.find(name.key));
-    return { reader: registry.find(name)?.live?.runtime ?? acpx.reader, historyTrimmed };
+    return { historyTrimmed: !!record && isTrimmed(record, state.owners.find(name.key)) };
   }
 
   const runtime: ControlledRuntime = {
     ensureSession: (input) => registry.ensure(input),
     startTurn(input) {
       const name = nameOf(input.handle);
-      const timeoutMs = input.timeoutMs ?? acpx.options.timeoutMs;
-      return startTurn({ ...input, timeoutMs }, (operation, step) =>
-        registry.work(operation, name, step),
-      );
+      const timeoutMs = input.timeoutMs ?? options.timeoutMs;
+      return startTurn({ ...input, timeoutMs }, (call, step) => registry.work(call, name, step));
     },
     runTurn: (input) => eventsOf(() => runtime.startTurn(input)),
+    // eslint-disable-next-line @typescript-eslint/require-await -- A bad handle has to reject.
     async cancel({ handle }) {
       const name = nameOf(handle);
-      await registry.find(name)?.cancelTurn(name);
+      registry.find(name)?.cancelTurn(name);
     },
-    setMode: (input) => control(input.handle, (each) => each.setMode(input)),
-    setModel: (input) => control(input.handle, (each) => each.setModel(input)),
-    setConfigOption: (input) => control(input.handle, (each) => each.setConfigOption(input)),
+    setMode: (input) => control(input, "mode", (each, given) => each.setMode(given)),
+    setModel: (input) => control(input, "model", (each, given) => each.setModel(given)),
+    setConfigOption: (input) =>
+      control(input, input.key, (each, given) => each.setConfigOption(given)),
     close: (input) => closeSession(registry, input).then(() => undefined),
     prepareFreshSession: (input) => closeSession(registry, input, "reset").then(() => undefined),
 
@@ -71,7 +78,8 @@ export function createRuntime(
       return acpx.reader.getCapabilities(input);
     },
     async getStatus(input) {
-      const { reader, historyTrimmed } = read(input.handle);
+      const { historyTrimmed } = read(input.handle);
+      const { reader } = registry.find(nameOf(input.handle))?.agent ?? acpx;
       const status = await reader.getStatus(input);
       if (!historyTrimmed) return status;
       const details = { ...status.details, historyTrimmed };
@@ -79,14 +87,10 @@ export function createRuntime(
     },
 
     async doctor() {
-      const operation = new Operation("doctor");
-      const report = await registry.work(operation, DOCTOR, (each) => each.doctor());
-      const cause = report.details?.at(-1);
-      if (!report.ok && cause !== undefined) {
-        report.details = report.details?.with(-1, await explainMessage(operation, cause));
-      }
+      if (registry.isShutDown) throw shutDownError();
+      const report = await runDoctor(acpx);
       isHealthy = report.ok;
-      return hideIn(report, operation.hide);
+      return report;
     },
     probeAvailability: () => runtime.doctor().then(() => undefined),
     isHealthy: () => isHealthy && !registry.isShutDown,
@@ -102,9 +106,25 @@ export async function closeSession(
 ): Promise<CleanupReport> {
   const name = nameOf(input.handle);
   const { discardPersistentState, reason } = parseInput(closeInput, input, "input for a close");
-  return registry.close(
-    name,
-    kind ?? (discardPersistentState ? "discard" : "release"),
-    reason ?? undefined,
-  );
+  kind ??= discardPersistentState ? "discard" : "release";
+  return registry.close(name, kind, reason ?? undefined);
+}
+
+/** History and send for our own sessions, once the requester has been allowed them. */
+export function talkThrough(
+  { store }: Acpx,
+  runtime: ControlledRuntime,
+): Required<Omit<HostSessions<AcpSessionRow>, "rows">> {
+  return {
+    async history({ recordId }) {
+      const record = await store.load(recordId);
+      return record && !isDiscarded(record) ? historyOf(record) : [];
+    },
+    async send({ key, recordId, agent = "unknown" }, text) {
+      const record = await store.load(recordId);
+      if (!record || isDiscarded(record)) throw discardedError(key);
+      const mode = recordId === key ? "persistent" : "oneshot";
+      return sendMessage(runtime, handleOf(record, agent, mode), text);
+    },
+  };
 }

@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { Platform } from "../platform/types.ts";
 import { multiplexersIn, ownWhereabouts } from "../wrapper/keep/index.ts";
 import { combineReports, type CleanupReport, type TreeReport } from "./cleanup/cleanup.ts";
-import { ExpiryTimer } from "./cleanup/expiry-timer.ts";
+import { ExpiryTimer, type OtherExpiry } from "./cleanup/expiry-timer.ts";
 import { reap, type ReapOptions } from "./cleanup/reap.ts";
 import { Limiter } from "./limits/limiter.ts";
 import { DEFAULT_OOM_SCORE_ADJ, readDryRun, type LeaseSettings } from "./options.ts";
@@ -37,7 +37,7 @@ export class LeaseHost implements TreeHost {
   readonly #expiry: ExpiryTimer;
   readonly #watchdog: Watchdog | undefined;
 
-  constructor(prepared: Preparation, ownFolders: string[] = []) {
+  constructor(prepared: Preparation, ownFolders: string[] = [], otherExpiry?: OtherExpiry) {
     const { state, settings, platform, gatewayInstanceId, wrapper, reaper } = prepared;
     this.#prepared = prepared;
     this.state = state;
@@ -51,10 +51,8 @@ export class LeaseHost implements TreeHost {
     const periods = { eofGraceMs: settings.eofGraceMs, graceMs: settings.graceMs };
     const orders = { stateDir: state.path, controllerId: this.#id, periods };
     this.#watchdog = reaper && new Watchdog(reaper.command, orders, state.emit);
-    this.#expiry = new ExpiryTimer(state, settings, {
-      wrapperPath: wrapper.path,
-      folders: ownFolders,
-    });
+    const leftovers = { wrapperPath: wrapper.path, folders: ownFolders };
+    this.#expiry = new ExpiryTimer(state, settings, leftovers, otherExpiry);
     void this.applySettings();
   }
 

@@ -41,4 +41,4 @@ export { peekInstanceId } from "./store/instance-id.ts";
 export { endOf, isFinished } from "./store/lease.ts";
 export type { Activity } from "./store/notes.ts";
 export { canonical, createStateDir, openStateDir, type StateDir } from "./store/state-dir.ts";
-export { onePerLoopRound, Queue, settlesWithin, startDeadline } from "./timing.ts";
+export { Clock, onePerLoopRound, Queue, settlesWithin, unlessAborted } from "./timing.ts";

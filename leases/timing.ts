@@ -39,24 +39,54 @@ export function settlesWithin(promise: Promise<unknown>, limitMs: number): Promi
   });
 }
 
-/** Runs tasks one after another. */
+/** Stops waiting for a step once the signal is aborted. The step itself goes on. */
+export async function unlessAborted<T>(step: T | Promise<T>, signal: AbortSignal): Promise<T> {
+  const { promise: abortion, reject } = Promise.withResolvers<never>();
+  const giveUp = (): void => reject(signal.reason);
+  if (signal.aborted) giveUp();
+  signal.addEventListener("abort", giveUp);
+  try {
+    return await Promise.race([abortion, step]);
+  } finally {
+    signal.removeEventListener("abort", giveUp);
+  }
+}
+
+/** A deadline that can be set again, or taken away. */
+export class Clock {
+  #cancel: (() => void) | undefined;
+
+  /** Replaces any earlier deadline. A limit of 0 means none. */
+  start(limitMs: number, onPassed: () => void): void {
+    this.stop();
+    if (limitMs > 0) this.#cancel = startDeadline(limitMs, onPassed);
+  }
+
+  stop(): void {
+    this.#cancel?.();
+  }
+}
+
+/** Runs tasks one after another. Tasks in different lanes do not wait for each other. */
 export class Queue {
-  #last: Promise<unknown> = Promise.resolve();
-  #length = 0;
+  readonly #lastByLane = new Map<string, Promise<unknown>>();
 
   get isEmpty(): boolean {
-    return this.#length === 0;
+    return this.#lastByLane.size === 0;
   }
 
   /** Resolves once the tasks that are in it now have ended. */
   get drained(): Promise<unknown> {
-    return this.#last;
+    return Promise.all(this.#lastByLane.values());
   }
 
-  run<T>(task: () => T | Promise<T>): Promise<T> {
-    this.#length++;
-    const result = this.#last.then(task).finally(() => this.#length--);
-    this.#last = Promise.allSettled([result]).then(() => undefined);
+  run<T>(task: () => T | Promise<T>, lane = ""): Promise<T> {
+    const before = this.#lastByLane.get(lane) ?? Promise.resolve();
+    const result = before.then(task).finally(() => {
+      if (this.#lastByLane.get(lane) === ended) this.#lastByLane.delete(lane);
+    });
+    const ended: Promise<unknown> = Promise.allSettled([result]).then(() => undefined);
+    this.#lastByLane.set(lane, ended);
     return result;
   }
 }

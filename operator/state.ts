@@ -128,7 +128,10 @@ export async function openFromOutside(
   ownOptions: string[] = [],
 ): Promise<{ state: SessionState; observer: Observer<Platform>; settings: Settings }> {
   const settings = readSettings(withHostSettings(options));
-  const state = addSessionStores(openStateDir(settings.stateDir, settings.onEvent), settings);
+  const state = addSessionStores(
+    openStateDir(settings.stateDir, settings.onEvent),
+    settings.olderStateDirs,
+  );
   warnOfUnknownOptions(options, [...OPTION_NAMES, ...ownOptions], state.emit);
   const gatewayInstanceId = await peekInstanceId(state);
   return {

@@ -24,7 +24,7 @@ export type Backend = Omit<ControlledRuntime, "ensureSession" | "prepareFreshSes
   }): Promise<void>;
 };
 
-type Surroundings = {
+type BackendServices = {
   state: SessionState;
   notices: Notices;
   reaped: Promise<unknown>;
@@ -39,7 +39,7 @@ const NO_TIMEOUT = { timeoutMs: 0 };
 
 export function createBackend(
   controller: LifecycleController,
-  { state, notices, reaped, warnings, findRow, commandOf, log }: Surroundings,
+  { state, notices, reaped, warnings, findRow, commandOf, log }: BackendServices,
 ): Backend {
   const { runtime, containment } = controller;
   const vendorNamed = (agent?: string): Partial<Vendor> =>

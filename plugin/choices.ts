@@ -20,7 +20,7 @@ type SetOption = ControlledRuntime["setConfigOption"];
 type Request = Parameters<SetOption>[0];
 type Answer = Awaited<ReturnType<SetOption>>;
 
-export type Surroundings = {
+export type ChoiceServices = {
   runtime: ControlledRuntime;
   vendorOf(handle: AcpRuntimeHandle): Partial<Vendor>;
   /** For a choice that was not honoured as it was given. */
@@ -28,10 +28,10 @@ export type Surroundings = {
 };
 
 export class ModelSetter {
-  readonly #around: Surroundings;
+  readonly #services: ChoiceServices;
 
-  constructor(around: Surroundings) {
-    this.#around = around;
+  constructor(services: ChoiceServices) {
+    this.#services = services;
   }
 
   /** Core sets both of them in this way, before a turn and for `/acp model` and `/acp set`. */
@@ -39,7 +39,7 @@ export class ModelSetter {
     const key = request.key.trim().toLowerCase();
     if (key === "model") return this.#setModel(request);
     if (THINKING_KEYS.includes(key)) return (await this.setThinking(request)).answer;
-    return this.#around.runtime.setConfigOption(request);
+    return this.#services.runtime.setConfigOption(request);
   }
 
   async setThinking(request: Omit<Request, "key">): Promise<{ answer: Answer; level: string }> {
@@ -50,7 +50,7 @@ export class ModelSetter {
     );
     if (!option) {
       const message = `Thinking "${value}" was not set: this agent has no levels of thinking for its model.`;
-      this.#around.warn(handle.sessionKey, message);
+      this.#services.warn(handle.sessionKey, message);
       // Core shows this to whoever asked, but lets a turn go on.
       throw Object.assign(new Error(message), { code: "ACP_BACKEND_UNSUPPORTED_CONTROL" });
     }
@@ -63,13 +63,13 @@ export class ModelSetter {
         `This agent has no thinking level "${value}". Choose one of: ${offered.join(", ")}.`,
       );
     }
-    const answer = await this.#around.runtime.setConfigOption({
+    const answer = await this.#services.runtime.setConfigOption({
       ...request,
       key: option.id,
       value: level,
     });
     if (!isSameLevel(level, value)) {
-      this.#around.warn(
+      this.#services.warn(
         handle.sessionKey,
         `Thinking is "${level}", the nearest that this agent has to "${value}".`,
       );
@@ -78,9 +78,9 @@ export class ModelSetter {
   }
 
   async #setModel(request: Request): Promise<Answer> {
-    const { runtime } = this.#around;
+    const { runtime } = this.#services;
     const { handle, value } = request;
-    const vendor = this.#around.vendorOf(handle);
+    const vendor = this.#services.vendorOf(handle);
     const { options, models } = await this.#read(handle);
     const { names, thinking } = readModel(value, vendor);
     const model = [value, ...names].find((name) => models.includes(name)) ?? names[0];
@@ -97,7 +97,7 @@ export class ModelSetter {
   async #read(
     handle: AcpRuntimeHandle,
   ): Promise<{ options: z.output<typeof OPTIONS>; models: string[] }> {
-    const { details, models } = await this.#around.runtime.getStatus({ handle });
+    const { details, models } = await this.#services.runtime.getStatus({ handle });
     return {
       options: OPTIONS.parse(details?.configOptions),
       models: models?.availableModelIds ?? [],

@@ -26,7 +26,7 @@ export type GatewayHandle = AcpRuntimeHandle & {
   appliedThinking?: { kind: "dropped" } | { kind: "applied"; thinking: string };
 };
 
-type Surroundings = {
+type EnsureServices = {
   controller: LifecycleController;
   choices: ModelSetter;
   vendor: Partial<Vendor>;
@@ -42,9 +42,9 @@ const DROPPED = { kind: "dropped" } as const;
 
 export async function ensureSession(
   input: GatewayEnsureInput,
-  around: Surroundings,
+  services: EnsureServices,
 ): Promise<GatewayHandle> {
-  const { controller, choices, vendor } = around;
+  const { controller, choices, vendor } = services;
   const { sessionKey, model, modelExplicit, thinkingExplicit } = input;
   const choice = model === undefined ? undefined : readModel(model, vendor);
   const latestLease = async (): Promise<unknown> =>
@@ -58,7 +58,7 @@ export async function ensureSession(
   let handle: GatewayHandle | undefined;
   let refusal: unknown = model && foreignModel(model, vendor);
   for (const name of choice?.names ?? [undefined]) {
-    handle ??= await open(input, name, around).catch((error: unknown) => {
+    handle ??= await open(input, name, services).catch((error: unknown) => {
       const isRefused =
         errorCode(error) === "ACP_MODEL_UNSUPPORTED" || MODEL_REFUSED.test(errorMessage(error));
       if (name === undefined || !isRefused) throw error;
@@ -68,8 +68,8 @@ export async function ensureSession(
   }
   if (!handle) {
     if (modelExplicit) throw refusal;
-    handle = { ...(await open(input, undefined, around)), appliedModel: DROPPED };
-    around.warn(`The inherited model "${model}" was not set. ${errorMessage(refusal)}`);
+    handle = { ...(await open(input, undefined, services)), appliedModel: DROPPED };
+    services.warn(`The inherited model "${model}" was not set. ${errorMessage(refusal)}`);
   }
 
   // A conversation that goes on has no agent yet. Core sets its options before its next turn.
@@ -78,7 +78,7 @@ export async function ensureSession(
     const { level } = await choices.setThinking({ handle, value: thinking });
     return { ...handle, appliedThinking: { kind: "applied", thinking: level } };
   } catch (error) {
-    around[thinkingExplicit === false ? "warn" : "tell"](errorMessage(error));
+    services[thinkingExplicit === false ? "warn" : "tell"](errorMessage(error));
     return { ...handle, appliedThinking: DROPPED };
   }
 }
@@ -86,7 +86,7 @@ export async function ensureSession(
 async function open(
   input: GatewayEnsureInput,
   model: string | undefined,
-  { controller, findRow }: Surroundings,
+  { controller, findRow }: EnsureServices,
 ): Promise<AcpRuntimeHandle> {
   const { sessionKey, agentId, agent, mode, cwd, env } = input;
   const resumeSessionId = await resumeIdOf(controller, input);

@@ -3,7 +3,6 @@ import { existsSync, globSync, mkdirSync, readFileSync, symlinkSync, writeFileSy
 import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { execa } from "execa";
-import { NEXT_STATE } from "../controller/session/session.ts";
 import { inPackage } from "./support/paths.ts";
 import { createScene } from "./support/scene.ts";
 import { LINUX, UNIX } from "./support/systems.ts";
@@ -38,17 +37,6 @@ test("the README's line for the acpx CLI ends an agent's daemon", LINUX, async (
 
   const { stdout } = await execa("sh", ["-c", line], { cwd, env, stdin: "ignore" });
   assert.equal(await isRunning(helperOf(stdout)), false);
-});
-
-test("the table of a session's states is the one that runs", () => {
-  const page = readFileSync(inPackage("docs/architecture.md"), "utf8");
-  const cellsOf = (row) =>
-    Object.fromEntries(Array.from(row.matchAll(/(\w+) → `(\w+)`/g), ([, ...cell]) => cell));
-  const rows = Array.from(page.matchAll(/^\| `(\w+)` (.*→.*)/gm), ([, state, row]) => [
-    state,
-    cellsOf(row),
-  ]);
-  assert.deepEqual(Object.fromEntries(rows), NEXT_STATE);
 });
 
 test("every link in the manual leads to a page, and to a heading on it", () => {

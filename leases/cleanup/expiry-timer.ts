@@ -1,5 +1,6 @@
 import { describeFailure } from "../store/files.ts";
 import type { StateDir } from "../store/state-dir.ts";
+import { Queue } from "../timing.ts";
 import { expireFinished, type Leftovers, type Retention } from "./expire.ts";
 
 const SHORTEST_INTERVAL_MS = 1000;
@@ -7,27 +8,33 @@ const LONGEST_INTERVAL_MS = 10 * 60_000;
 /** The share of the cap by which finished leases may overshoot it between two rounds. */
 const OVERSHOOT = 0.1;
 
+/** Something else in the state directory that grows old, such as a controller's closed sessions. */
+export type OtherExpiry = { retentionMs(): number | undefined; run(): Promise<unknown> };
+
 /** Keeps a long-running host's state bounded, and never keeps the host alive. */
 export class ExpiryTimer {
   #finishedSinceRound = 0;
-  #round: Promise<void> = Promise.resolve();
   #timer: NodeJS.Timeout | undefined;
+  readonly #rounds = new Queue();
   readonly #state: StateDir;
   readonly #retention: Retention;
   readonly #leftovers: Leftovers;
+  readonly #other: OtherExpiry | undefined;
 
-  constructor(state: StateDir, retention: Retention, leftovers: Leftovers) {
+  constructor(state: StateDir, retention: Retention, leftovers: Leftovers, other?: OtherExpiry) {
     this.#state = state;
     this.#retention = retention;
     this.#leftovers = leftovers;
+    this.#other = other;
   }
 
   /** Called again when the retention changes. `alongside` is the host's other periodic work. */
   start(alongside: () => Promise<unknown>): void {
-    const interval = Math.min(this.#retention.retentionMs, LONGEST_INTERVAL_MS);
+    const otherMs = this.#other?.retentionMs() ?? Infinity;
+    const interval = Math.min(this.#retention.retentionMs, otherMs, LONGEST_INTERVAL_MS);
     clearInterval(this.#timer);
     this.#timer = setInterval(
-      () => void Promise.all([alongside(), this.run()]),
+      () => void Promise.all([alongside(), this.#rounds.isEmpty && this.run()]),
       Math.max(SHORTEST_INTERVAL_MS, interval),
     ).unref();
   }
@@ -38,16 +45,17 @@ export class ExpiryTimer {
 
   run(): Promise<void> {
     this.#finishedSinceRound = 0;
-    this.#round = this.#round
-      .then(() => expireFinished(this.#state, this.#retention, this.#leftovers))
-      .catch((error: unknown) => {
-        this.#state.emit({ type: "problem", reason: `expiry failed: ${describeFailure(error)}` });
-      });
-    return this.#round;
+    const round = async (): Promise<void> => {
+      await expireFinished(this.#state, this.#retention, this.#leftovers);
+      await this.#other?.run();
+    };
+    return this.#rounds.run(round).catch((error: unknown) => {
+      this.#state.emit({ type: "problem", reason: `expiry failed: ${describeFailure(error)}` });
+    });
   }
 
-  stop(): Promise<void> {
+  stop(): Promise<unknown> {
     clearInterval(this.#timer);
-    return this.#round;
+    return this.#rounds.drained;
   }
 }

@@ -6,7 +6,7 @@ import { describe, test } from "node:test";
 import { statesOf } from "../support/sessions.ts";
 import { shellLine } from "../support/shell.ts";
 import { until } from "../support/wait.ts";
-import { treeOf } from "../support/witness.ts";
+import { signalIfRunning, treeOf } from "../support/witness.ts";
 import { openAgent, SLOW_MS } from "./agent.ts";
 import { CLAUDE, CODEX } from "./vendors.ts";
 
@@ -52,7 +52,8 @@ describe("a real agent at work", { concurrency: 2 }, () => {
       const { rootPid, adapterPid } = await lease();
       const engines = (await treeOf(rootPid)).filter(({ name }) => name === vendor.name);
       assert.ok(engines.length > 0);
-      for (const { pid } of engines) process.kill(pid, "SIGKILL");
+      // Claude also runs its program for a moment, to check its login.
+      for (const { pid } of engines) signalIfRunning(pid, "SIGKILL");
       // Codex's adapter crashes if it writes to an engine whose end it has yet to hear of.
       const launchers = engines.map(({ ppid }) => ppid).filter((pid) => pid !== adapterPid);
       await until("its engine has been collected", () =>

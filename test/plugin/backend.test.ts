@@ -1,6 +1,5 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { setTimeout } from "node:timers/promises";
 import { commandsOf, createGatewayController } from "../../controller/index.ts";
 import { createBackend } from "../../plugin/backend.ts";
 import { Notices } from "../../plugin/notices.ts";
@@ -109,15 +108,14 @@ test("the status gives a live agent's memory, and says how a dead one ended", as
   assert.doesNotMatch(await summary(), /private/);
 });
 
-test("a turn may outlast the timeout for start-up and controls", async (t) => {
+test("a control fails at the timeout for start-up and controls, which a turn may outlast", async (t) => {
   const timeoutMs = 8000;
   const { scene, backend } = await setUp(t, { timeoutMs });
   const handle = await backend.ensureSession(session());
   const turn = startTurn(backend, handle, "hang");
   await until("the turn hangs", () => scene.agentLog().includes("hanging"));
 
-  // Only the passing of the limit itself can show that nothing happens then.
-  await setTimeout(timeoutMs + 500);
+  await assert.rejects(backend.setMode({ handle, mode: "silent" }), /Timed out after 8000ms/);
   await backend.cancel({ handle });
   assert.equal((await turn.result).status, "cancelled");
 });

@@ -11,15 +11,9 @@ test("a package with no binary for Windows runs its wrapper on the host's Node",
   mkdirSync(".cache", { recursive: true });
   const copy = mkdtempSync(join(".cache", "no-binary-"));
   t.after(() => rmSync(copy, { recursive: true }));
-  for (const part of [
-    "package.json",
-    "dist/controller",
-    "dist/leases",
-    "dist/platform",
-    "dist/visibility",
-    "dist/wrapper",
-  ]) {
-    cpSync(part, join(copy, part), { recursive: true });
+  const filter = (path) => path !== join("dist", "bin");
+  for (const part of ["package.json", "dist"]) {
+    cpSync(part, join(copy, part), { recursive: true, filter });
   }
   const library = await import(pathToFileURL(join(copy, "dist/controller/index.js")));
   const { controller, open, states } = await openGateway(

@@ -1,0 +1,65 @@
+/** What an agent does of its own accord. A background job can wake it, and it then works with no turn. */
+import { z } from "zod";
+import type { Message } from "./messages.ts";
+
+/** An agent at work is silent while its model thinks, and for longer while a tool runs. */
+const THINKING_MS = 10_000;
+const TOOL_MS = 10 * 60_000;
+/** For how many idle periods something that may never end can put a release off. */
+export const MOST_EXTRA_PERIODS = 4;
+
+/** Any other update is housekeeping, such as a title or a count of tokens. */
+const WORK = z.object({
+  update: z.object({
+    sessionUpdate: z.string().regex(/^(agent_|tool_call|plan)/),
+    toolCallId: z.string().optional(),
+    status: z.string().nullish(),
+    content: z.object({ text: z.string() }).optional().catch(undefined),
+  }),
+});
+
+export class Activity {
+  #heardAt = 0;
+  #workedAt = -Infinity;
+  readonly #requests = new Set<unknown>();
+  readonly #tools = new Set<string>();
+
+  /** When the agent last sent anything, on a clock that never jumps. */
+  get heardAt(): number {
+    return this.#heardAt;
+  }
+
+  /** Takes a request or a notification that belongs to no call. Returns what it says to the user. */
+  hear({ id, method, params }: Message): string | undefined {
+    this.#heardAt = performance.now();
+    if (id !== undefined) this.#requests.add(id);
+    const update = method === "session/update" ? WORK.safeParse(params).data?.update : undefined;
+    if (!update) return undefined;
+
+    this.#workedAt = this.#heardAt;
+    const { sessionUpdate: kind, toolCallId = "", status, content } = update;
+    if (status === "completed" || status === "failed") this.#tools.delete(toolCallId);
+    else if (kind === "tool_call") this.#tools.add(toolCallId);
+    return kind === "agent_message_chunk" ? content?.text : undefined;
+  }
+
+  noteAnswer(id: unknown): void {
+    if (this.#requests.delete(id)) this.#workedAt = performance.now();
+  }
+
+  /** A turn takes over whatever work the agent had begun. */
+  noteTurn(): void {
+    this.#workedAt = -Infinity;
+    this.#tools.clear();
+  }
+
+  /** For how much longer the agent counts as working, if it sends nothing more. */
+  workingForMs(idleTimeoutMs = Infinity): number {
+    if (this.#requests.size > 0) return Infinity;
+    const silenceMs =
+      this.#tools.size > 0
+        ? Math.min(TOOL_MS, MOST_EXTRA_PERIODS * idleTimeoutMs)
+        : Math.min(THINKING_MS, idleTimeoutMs);
+    return Math.max(0, this.#workedAt + silenceMs - performance.now());
+  }
+}

@@ -1,0 +1,90 @@
+import {
+  intentOf,
+  isFinished,
+  type GracePeriods,
+  type Intent,
+  type LeasedTree,
+  type LeaseHost,
+} from "../leases/internal.ts";
+import type { TreeReport, TreeRequest, WrapperProcess } from "../leases/internal.ts";
+import { pidExists } from "../platform/kill.ts";
+
+const WORK_IS_OVER = intentOf("closed", "its work was over");
+const AGENT_GONE = intentOf("closed", "its agent has gone");
+
+/** The processes of one run of an agent: its own tree, and those of its terminals. */
+export class AgentTrees {
+  readonly own: LeasedTree;
+  /** Resolves as soon as this host begins to stop the agent on purpose. */
+  readonly stopping: Promise<void>;
+  /** Resolves after the first clean-up of the trees, even if the agent survived it. */
+  readonly ended: Promise<void>;
+  /** Called whenever the agent may have become busy, idle or gone. */
+  readonly onChange: () => void;
+  #hasEnded = false;
+  readonly #terminals = new Set<LeasedTree>();
+  readonly #host: LeaseHost;
+
+  constructor(host: LeaseHost, own: LeasedTree, onChange: () => void) {
+    this.#host = host;
+    this.own = own;
+    this.onChange = onChange;
+    this.stopping = new Promise((resolve) => {
+      own.onStop = (intent) => {
+        if (intent) resolve();
+        onChange();
+      };
+    });
+    this.ended = own.ended.then(async () => {
+      await this.#stopTerminals(AGENT_GONE);
+      this.#hasEnded = true;
+      onChange();
+    });
+    void own.finished.then(onChange);
+  }
+
+  get all(): LeasedTree[] {
+    return [this.own, ...this.#terminals];
+  }
+
+  get hasEnded(): boolean {
+    return this.#hasEnded;
+  }
+
+  /** Only the agent itself counts: a helper that cannot be stopped holds up no conversation. */
+  get isGone(): boolean {
+    const { lease, wrapper } = this.own;
+    if (!this.#hasEnded) return false;
+    return isFinished(lease) || !!wrapper?.reports.exited || !pidExists(lease.adapterPid ?? 0);
+  }
+
+  /** A terminal whose command has exited does not count, whatever it left in the background. */
+  get hasRunningTerminal(): boolean {
+    return [...this.#terminals].some(({ isEnding }) => !isEnding);
+  }
+
+  /** Never rejects. The report on the agent's own tree comes first. */
+  async stop(intent = WORK_IS_OVER, periods?: Partial<GracePeriods>): Promise<TreeReport[]> {
+    const [own, terminals] = [this.own.stop(intent, periods), this.#stopTerminals(intent)];
+    await this.ended;
+    return [await own, ...(await terminals)];
+  }
+
+  async startTerminal(
+    request: Omit<TreeRequest, "key">,
+  ): Promise<{ tree: LeasedTree; wrapper: WrapperProcess }> {
+    const { sessionKey: key, leaseId: partOf } = this.own.lease;
+    const tree = await this.#host.open({ ...request, key, role: "terminal", partOf });
+    this.#terminals.add(tree);
+    this.onChange();
+    if (this.own.isEnding) void tree.stop(AGENT_GONE);
+    void tree.ended.then(() => this.#terminals.delete(tree)).then(this.onChange);
+    const wrapper = await tree.start();
+    void wrapper.commandExited.then(this.onChange);
+    return { tree, wrapper };
+  }
+
+  #stopTerminals(intent: Intent): Promise<TreeReport[]> {
+    return Promise.all([...this.#terminals].map((terminal) => terminal.stop(intent)));
+  }
+}

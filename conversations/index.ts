@@ -1,0 +1,8 @@
+/** What is stored of conversations. It loads no ACPX, so a command can read it quickly. */
+export * from "./conversation.ts";
+export { isNamedBy, namesAny, type Agents, type ConversationName } from "./identity.ts";
+export * from "./prune.ts";
+export type { RecordSummary } from "./records.ts";
+export * from "./state.ts";
+export { hasAnswer, identityOf, isDiscarded, RecordStore } from "./store.ts";
+export * from "./stored-command.ts";

@@ -1,0 +1,4 @@
+export * from "./access.ts";
+export * from "./owner-store.ts";
+export * from "./owner.ts";
+export * from "./rows.ts";

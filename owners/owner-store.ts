@@ -1,0 +1,112 @@
+import { createHash } from "node:crypto";
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { z } from "zod";
+import { Queue, UNREADABLE, versioned, type StateFiles } from "../leases/internal.ts";
+
+const ownerSchema = z.object({
+  sessionKey: z.string(),
+  spawnedBy: z.string().optional(),
+  parentSessionKey: z.string().optional(),
+  ownerSessionKey: z.string(),
+  agentId: z.string(),
+  backend: z.literal("acpx"),
+  gatewayInstanceId: z.string(),
+  createdAt: z.number(),
+});
+
+const conversationSchema = z.object({
+  /** When ACPX created the record. These notes do not apply to a record from another time. */
+  createdAt: z.number(),
+  /** It was opened by `resumeSessionId`, so its agent may know more than its record. */
+  isAdopted: z.boolean().optional(),
+  /** The real path of its `cwd`. */
+  folder: z.string().optional(),
+  /** A conversation that has had no answer may get a new id with each agent. */
+  formerSessionIds: z.array(z.string()).optional(),
+  /** Noted just before ACPX can begin to drop messages. */
+  firstMessageId: z.string().optional(),
+});
+
+/** What ACPX's record has no room for. */
+const recordSchema = z.object({
+  sessionKey: z.string(),
+  owner: ownerSchema.optional(),
+  /** The ACPX agent that the session was last opened with. */
+  agent: z.string().optional(),
+  /** The session's latest ACPX record, and that record's latest lease. */
+  recordId: z.string().optional(),
+  leaseId: z.string().optional(),
+  conversation: conversationSchema.optional(),
+  /** What a Gateway has yet to tell the session's user. */
+  untold: z.string().optional(),
+});
+
+const FORMAT = versioned(recordSchema);
+
+export type AcpSessionOwner = z.infer<typeof ownerSchema>;
+export type OwnerRecord = z.infer<typeof recordSchema>;
+/** What is known of one conversation, beyond its record. */
+export type Notes = Partial<z.infer<typeof conversationSchema> & { agent: string }>;
+
+/** One file per session key, which is also the index from a key to its record. */
+export class OwnerStore {
+  readonly folder: string;
+  readonly #files: StateFiles;
+  readonly #updates = new Queue();
+
+  constructor(folder: string, files: StateFiles) {
+    this.folder = folder;
+    this.#files = files;
+  }
+
+  find(sessionKey: string): OwnerRecord | undefined {
+    const record = this.#files.read(this.pathOf(sessionKey), FORMAT);
+    return record === UNREADABLE ? undefined : record;
+  }
+
+  has(sessionKey: string): boolean {
+    return existsSync(this.pathOf(sessionKey));
+  }
+
+  notesOn(sessionKey: string, record: { createdAt: number }): Notes {
+    return notesIn(this.find(sessionKey), record);
+  }
+
+  async all(): Promise<OwnerRecord[]> {
+    return [...(await this.#files.readFolder(this.folder, FORMAT)).values()];
+  }
+
+  /** Never replaces a stored owner, or a file that it cannot read. */
+  async update(changes: OwnerRecord): Promise<void> {
+    const path = this.pathOf(changes.sessionKey);
+    await this.#updates.run(async () => {
+      const stored = this.#files.read(path, FORMAT);
+      if (stored === UNREADABLE) return;
+      const next = merge(stored, changes);
+      if (JSON.stringify(next) !== JSON.stringify(stored)) await this.#files.write(path, next);
+    }, path);
+  }
+
+  /** Keys can be long, and can differ in case alone. */
+  pathOf(sessionKey: string): string {
+    return join(this.folder, `${createHash("sha256").update(sessionKey).digest("hex")}.json`);
+  }
+}
+
+export function notesIn(stored: OwnerRecord | undefined, record: { createdAt: number }): Notes {
+  const { agent, conversation } = stored ?? {};
+  const isAboutAnother = conversation && conversation.createdAt !== record.createdAt;
+  return isAboutAnother ? {} : { ...conversation, agent };
+}
+
+function merge(stored: OwnerRecord | undefined, changes: OwnerRecord): OwnerRecord {
+  const next = { ...stored, ...changes, owner: stored?.owner ?? changes.owner };
+  if (!changes.conversation) return next;
+  const { agent, ...notes } = notesIn(stored, changes.conversation);
+  return {
+    ...next,
+    agent: changes.agent ?? agent,
+    conversation: { ...notes, ...changes.conversation },
+  };
+}
