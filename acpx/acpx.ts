@@ -1,24 +1,47 @@
 import { resolve } from "node:path";
-import {
-  AcpxRuntime,
-  createAgentRegistry,
-  createFileSessionStore,
-  type AcpRuntimeOptions,
-  type AcpSessionStore,
-} from "acpx/runtime";
-import {
-  commandToRun,
-  RecordStore,
-  wordsOf,
-  type Agents,
-  type SessionState,
-} from "../conversations/index.ts";
+import { AcpxRuntime, createAgentRegistry, createFileSessionStore } from "acpx/runtime";
+import type { AcpRuntimeOptions, AcpSessionStore } from "acpx/runtime";
+import { commandToRun, RecordStore, wordsOf } from "../conversations/index.ts";
+import type { Agents, SessionState, Sources } from "../conversations/index.ts";
 import { expandHome, type LeaseHost } from "../leases/internal.ts";
 import { splitOnWindows } from "../platform/agent-line.ts";
 import type { Command } from "../platform/types.ts";
-import type { PrepareLaunch } from "./launch.ts";
 import { checkSeam } from "./seam.ts";
-import type { AcpxOptions } from "./types.ts";
+import type { AcpxOptions, PrepareLaunch } from "./types.ts";
+
+type Hosting = {
+  state: SessionState;
+  host: LeaseHost;
+  options: AcpxOptions;
+  settings: { startupTimeoutMs: number };
+  prepareLaunch?: PrepareLaunch;
+};
+
+/** ACPX as a controller has it. Each agent gets a runtime of its own. `reader` is for calls that need no agent. */
+export type Acpx = Hosting & Sources & { reader: AcpxRuntime };
+
+export async function setUpAcpx(hosting: Hosting): Promise<Acpx> {
+  const { state, options } = hosting;
+  const store = new RecordStore(state, createFileSessionStore);
+  const cwd = resolve(expandHome(options.cwd ?? ""));
+  const acpx = { ...hosting, cwd, agents: agentsOf(options), store };
+  const reader = createRuntime(acpx, store);
+  await checkSeam(reader);
+  return { ...acpx, reader };
+}
+
+export function createRuntime(acpx: Omit<Acpx, "reader">, store: AcpSessionStore): AcpxRuntime {
+  return new AcpxRuntime({
+    ...(acpx.options as Partial<AcpRuntimeOptions>),
+    cwd: acpx.cwd,
+    sessionStore: store,
+    agentRegistry: acpx.agents,
+    permissionMode: acpx.options.permissionMode ?? "approve-reads",
+    terminal: acpx.options.terminal ?? false,
+    // ACPX's timers cancel nothing, and run on while the host is frozen. Each call has its own.
+    timeoutMs: undefined,
+  });
+}
 
 /** How each agent is run with these options. */
 export function commandsOf(options: AcpxOptions): (agent: string) => Command {
@@ -32,39 +55,4 @@ function agentsOf(options: AcpxOptions): Agents {
     resolve: (agent) => splitOnWindows(registry.resolve(agent)),
     list: () => registry.list(),
   };
-}
-
-type Hosting = {
-  state: SessionState;
-  host: LeaseHost;
-  settings: { startupTimeoutMs: number };
-  prepareLaunch?: PrepareLaunch;
-};
-
-/** ACPX as a controller has it. Each agent gets a runtime of its own, which goes when it does. */
-export type Acpx = Hosting & {
-  options: AcpxOptions;
-  cwd: string;
-  agents: Agents;
-  store: RecordStore;
-  /** For the calls that need no agent. */
-  reader: Pick<AcpxRuntime, "findSession" | "getCapabilities" | "getStatus" | "shutdown">;
-  createRuntime(store: AcpSessionStore): AcpxRuntime;
-};
-
-export async function setUpAcpx(hosting: Hosting, options: AcpxOptions): Promise<Acpx> {
-  const [cwd, agents] = [resolve(expandHome(options.cwd ?? "")), agentsOf(options)];
-  const createRuntime = (sessionStore: AcpSessionStore): AcpxRuntime =>
-    new AcpxRuntime({
-      ...(options as Partial<AcpRuntimeOptions>),
-      ...{ cwd, sessionStore, agentRegistry: agents },
-      permissionMode: options.permissionMode ?? "approve-reads",
-      terminal: options.terminal ?? false,
-      // ACPX's timers cancel nothing, and run on while the host is frozen. Each call has its own.
-      timeoutMs: undefined,
-    });
-  const store = new RecordStore(hosting.state, createFileSessionStore);
-  const reader = createRuntime(store);
-  await checkSeam(reader);
-  return { ...hosting, options, cwd, agents, store, reader, createRuntime };
 }

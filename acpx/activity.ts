@@ -43,6 +43,7 @@ export class Activity {
     return kind === "agent_message_chunk" ? content?.text : undefined;
   }
 
+  /** Takes the host's answer to a request. */
   noteAnswer(id: unknown): void {
     if (this.#requests.delete(id)) this.#workedAt = performance.now();
   }

@@ -1,56 +1,51 @@
 import { EventEmitter } from "node:events";
 import { Readable, type Writable } from "node:stream";
-import { drained, whenClosed, type WrapperProcess } from "../leases/internal.ts";
+import { drained, whenClosed, type LeasedTree, type WrapperProcess } from "../leases/internal.ts";
 import { keepMessages, slowly, watchInput, type Message } from "./messages.ts";
 
-export type ExitFields = { exitCode: number | null; signal: string | null };
+export type Exit = { exitCode: number | null; signal: string | null };
 
-export type Listener = {
+type Events = {
+  exit: [exitCode: number | null, signal: string | null];
   /** The agent has sent a request or a notification. */
-  onMessage(message: Message): void;
+  message: [message: Message];
   /** The agent has answered a request for this method. */
-  onAnswer(method: string, error: unknown): void;
+  answer: [method: string, error: unknown];
   /** The host has answered the agent's request with this id. */
-  onAnswered(id: unknown): void;
+  answered: [id: unknown];
+  flood: [];
 };
 
 /** What ACPX holds in place of a child process. It has no way to signal, and exits as the agent did. */
-export class AgentProcess extends EventEmitter {
+export class AgentProcess extends EventEmitter<Events> {
   readonly pid: number;
   readonly stdin: Writable;
   readonly stdout: Readable;
   readonly stderr: Readable;
   readonly exited: Promise<void>;
-  #exit: ExitFields | undefined;
+  #exit: Exit | undefined;
 
-  constructor(
-    wrapper: WrapperProcess,
-    ended: Promise<unknown>,
-    listener: () => Listener | undefined,
-    onFlood: () => void,
-  ) {
+  constructor(tree: LeasedTree, wrapper: WrapperProcess) {
     super();
     this.pid = wrapper.pid;
     const awaited = new Map<unknown, string>();
     this.stdin = watchInput(wrapper.stdin, ({ id, method }) => {
-      if (method === undefined) listener()?.onAnswered(id);
+      if (method === undefined) this.emit("answered", id);
       else if (id !== undefined) awaited.set(id, method);
     });
     const accept = (message: Message): boolean => {
       const asked = awaited.get(message.id);
-      if (message.method !== undefined) listener()?.onMessage(message);
-      else if (asked !== undefined) listener()?.onAnswer(asked, message.error);
+      if (message.method !== undefined) this.emit("message", message);
+      else if (asked !== undefined) this.emit("answer", asked, message.error);
       return message.method !== undefined || awaited.delete(message.id);
     };
-    const messages = keepMessages(wrapper.stdout, accept, onFlood);
+    const messages = keepMessages(wrapper.stdout, accept, () => this.emit("flood"));
     this.stdout = Readable.from(messages, { objectMode: false });
     this.stderr = Readable.from(slowly(wrapper.stderr), { objectMode: false });
-    const [outputClosed] = [this.stdout, this.stderr].map(whenClosed);
-
-    this.exited = Promise.race([wrapper.commandExited, ended]).then(async () => {
-      await drained(outputClosed);
-      this.#exit = exitFieldsOf(wrapper);
-      this.emit("exit", this.exitCode, this.signalCode);
+    this.stderr.on("error", () => undefined);
+    this.exited = waitForExit(tree, wrapper, [this.stdout]).then((exit) => {
+      this.#exit = exit;
+      this.emit("exit", exit.exitCode, exit.signal);
     });
   }
 
@@ -63,10 +58,15 @@ export class AgentProcess extends EventEmitter {
   }
 }
 
-/** In Node's form. Where the command's own status died with its wrapper, the wrapper's stands in. */
-export function exitFieldsOf(wrapper: WrapperProcess): ExitFields {
-  const { exitCode = null, signal = null } = wrapper.reports.exited
-    ? wrapper.status
-    : wrapper.ownStatus;
-  return { exitCode, signal };
+/** Resolves once `output` has been read too. If the command's status died with its wrapper, the wrapper's stands in. */
+export async function waitForExit(
+  tree: LeasedTree,
+  wrapper: WrapperProcess,
+  output: Readable[],
+): Promise<Exit> {
+  const outputClosed = Promise.all(output.map(whenClosed));
+  await Promise.race([wrapper.commandExited, tree.ended]);
+  await drained(outputClosed);
+  const status = wrapper.reports.exited ? wrapper.status : wrapper.ownStatus;
+  return { exitCode: status.exitCode ?? null, signal: status.signal ?? null };
 }

@@ -13,16 +13,14 @@ export class Choices {
   /** A mode that the agent announces before the record is first stored is only its default. */
   watch(client: Client): void {
     const setSessionMode = client.setSessionMode.bind(client);
-    const handleSessionUpdate = client.handleSessionUpdate.bind(client);
-
-    client.setSessionMode = async (sessionId, modeId, ...rest) => {
-      await setSessionMode(sessionId, modeId, ...rest);
+    client.setSessionMode = async (sessionId, modeId, authority) => {
+      await setSessionMode(sessionId, modeId, authority);
       this.#modeId = modeId;
     };
+    const handleSessionUpdate = client.handleSessionUpdate.bind(client);
     client.handleSessionUpdate = (notification) => {
       const { update } = notification;
-      if (update.sessionUpdate === "current_mode_update" && this.#seen)
-        this.#modeId = update.currentModeId;
+      if (this.#seen && "currentModeId" in update) this.#modeId = update.currentModeId;
       return handleSessionUpdate(notification);
     };
   }

@@ -1,12 +1,16 @@
 /** What an agent's failure means. ACPX knows only that a pipe closed; these say why, and hold no secret. */
+import type { McpServer } from "@agentclientprotocol/sdk";
 import { AcpRuntimeError } from "acpx/runtime";
+import { wordsOf } from "../conversations/index.ts";
 import {
+  createHider,
   describeEnding,
   describeStatus,
   isFailure,
-  type Ending,
-  type Hide,
+  programOf,
 } from "../leases/internal.ts";
+import type { Ending, Hide } from "../leases/internal.ts";
+import type { Client } from "./seam.ts";
 
 /** The `detailCode` of a conversation that its agent no longer has. A Gateway starts afresh on it. */
 export const RESUME_REQUIRED = "SESSION_RESUME_REQUIRED";
@@ -17,6 +21,13 @@ const DISCONNECT =
   /disconnected during|connection closed|exited before|closed while|EPIPE|aborted|premature/i;
 const STDERR_CHARS = 2000;
 
+/** The agent itself has said that it cannot go on with the conversation. */
+export class LostConversationError extends Error {
+  override readonly name = "LostConversationError";
+  readonly detailCode = RESUME_REQUIRED;
+  readonly retryable = false;
+}
+
 export function shutDownError(): Error {
   return new AcpRuntimeError("ACP_BACKEND_UNAVAILABLE", "The controller has shut down.");
 }
@@ -25,9 +36,49 @@ export function startFailure(agent: string | undefined, program: string, why: st
   return `${agent === undefined ? "The agent" : `Agent "${agent}"`} (${program}) did not start: ${why}`;
 }
 
+/** ACPX gives every failed load the code on which a Gateway resets. Only a lost one may keep it. */
+export function classifyResumeFailure(error: unknown): unknown {
+  if (!(error instanceof Error && "detailCode" in error)) return error;
+  if (error.detailCode !== RESUME_REQUIRED) return error;
+  if (error.cause instanceof LostConversationError) return error.cause;
+  const remedy = `The conversation is kept, and goes on once that is mended. To start afresh instead, ${HOW_TO_DISCARD}.`;
+  const details = { detailCode: "SESSION_RESUME_FAILED", retryable: true };
+  return Object.assign(new Error(`${error.message}\n${remedy}`), details);
+}
+
 /** Adds how the agent's tree ended to ACPX's message, and its stderr if that was unexpected. */
 export function explainEnding(why: string, ending: Ending, stderr: string): string {
-  return isUnexpected(ending) ? addStderr(addEnding(why, ending), stderr) : addEnding(why, ending);
+  const isUnexpected = isFailure(ending) || ending.cause === "exited" || ending.cause === "stopped";
+  const isDisconnect = DISCONNECT.test(why);
+  if (ending.cause === "failed-to-start") {
+    if (isDisconnect) why = ending.reason ?? describeStatus(ending) ?? why;
+  } else if (isDisconnect) why = `The agent disconnected: ${describeEnding(ending)}`;
+  else if (isUnexpected) why += ` (${describeEnding(ending)})`;
+
+  // Without control characters, since a host may well print this.
+  const tail = stderr.slice(-STDERR_CHARS).replace(/[\s\p{Cc}]+/gu, " ");
+  if (!isUnexpected || why.includes(tail.trim())) return why;
+  return `${why}\nIts stderr ended with: ${tail.trim()}`;
+}
+
+/** Takes the arguments and variables of an agent, and of its MCP servers, out of a text. */
+export function hiderOf(options: Client["options"]): Hide {
+  const { agentCommand, agentArgv, agentProcessEnv = {}, sessionOptions, mcpServers } = options;
+  const words = wordsOf(agentArgv ?? agentCommand);
+  const envs = [process.env, sessionOptions?.env ?? {}, agentProcessEnv];
+  const hide = createHider(words, ...envs, ...(mcpServers ?? []).map(settingsOf));
+  return (text) => hide(text.replaceAll(agentCommand, () => programOf(words)));
+}
+
+/** What a server is given, any of which may be a secret. */
+function settingsOf(server: McpServer): NodeJS.ProcessEnv {
+  type Pair = { name: string; value: string };
+  const given: { name: string; url?: string; args?: string[]; env?: Pair[]; headers?: Pair[] } =
+    server;
+  const { url, args = [], env = [], headers = [] } = given;
+  const values = args.filter((arg) => !/^-[\w-]*$/.test(arg));
+  const named = [...env, ...headers].map(({ name, value }) => [name, value] as const);
+  return { url, ...Object.fromEntries([...values.entries(), ...named]) };
 }
 
 /** A copy of an error, with another message. It keeps the class and code, which hosts act on. */
@@ -45,38 +96,12 @@ function copyHidden(value: unknown, hide: Hide, parents: unknown[]): unknown {
   if (Array.isArray(value)) return value.map(copyOf);
 
   const isError = value instanceof Error && !(value instanceof DOMException);
-  const copy = isError
-    ? (Object.setPrototypeOf(new Error(), Reflect.getPrototypeOf(value)) as object)
-    : {};
-  for (const name of Object.getOwnPropertyNames(value)) {
+  const copy = isError ? new Error() : {};
+  if (isError) Object.setPrototypeOf(copy, Reflect.getPrototypeOf(value));
+  for (const [name, { enumerable }] of Object.entries(Object.getOwnPropertyDescriptors(value))) {
     const field: unknown = Reflect.get(value, name);
-    Reflect.defineProperty(copy, name, {
-      value: /^(\w*[cC]ode|name)$/.test(name) ? field : copyOf(field),
-      enumerable: Object.prototype.propertyIsEnumerable.call(value, name),
-      writable: true,
-    });
+    const hidden = /^(\w*[cC]ode|name)$/.test(name) ? field : copyOf(field);
+    Reflect.defineProperty(copy, name, { value: hidden, enumerable, writable: true });
   }
   return copy;
-}
-
-function addEnding(why: string, ending: Ending): string {
-  const isDisconnect = DISCONNECT.test(why);
-  if (ending.cause === "failed-to-start") {
-    return isDisconnect ? (ending.reason ?? describeStatus(ending) ?? why) : why;
-  }
-  if (isDisconnect) return `The agent disconnected: ${describeEnding(ending)}`;
-  return isUnexpected(ending) ? `${why} (${describeEnding(ending)})` : why;
-}
-
-function addStderr(why: string, stderr: string): string {
-  // Without control characters, since a host may well print this.
-  const tail = stderr
-    .slice(-STDERR_CHARS)
-    .replace(/[\s\p{Cc}]+/gu, " ")
-    .trim();
-  return why.includes(tail) ? why : `${why}\nIts stderr ended with: ${tail}`;
-}
-
-function isUnexpected(ending: Ending): boolean {
-  return isFailure(ending) || ending.cause === "exited" || ending.cause === "stopped";
 }

@@ -1,9 +1,5 @@
-import {
-  decodeAcpxRuntimeHandleState,
-  encodeAcpxRuntimeHandleState,
-  type AcpRuntimeHandle,
-  type AcpSessionRecord,
-} from "acpx/runtime";
+import { decodeAcpxRuntimeHandleState, encodeAcpxRuntimeHandleState } from "acpx/runtime";
+import type { AcpRuntimeHandle, AcpSessionRecord } from "acpx/runtime";
 import { z } from "zod";
 import { identityOf, type ConversationName } from "../conversations/index.ts";
 import { parseInput } from "../leases/internal.ts";
@@ -13,28 +9,15 @@ const handleSchema = z.object(
   "Expected the handle that ensureSession gave",
 );
 
-/** ACPX's own handle, with one more field in the part that a host stores. ACPX ignores that one. */
-export function handleOf(
-  record: AcpSessionRecord,
-  agent: string,
-  mode: "persistent" | "oneshot",
-): AcpRuntimeHandle {
+/** ACPX's own handle, with `createdAt` added to the part that a host stores. ACPX ignores that. */
+export function handleOf(record: AcpSessionRecord, agent: string, key: string): AcpRuntimeHandle {
   const { acpxRecordId, acpSessionId: backendSessionId, agentSessionId, cwd } = record;
-  const sessionKey = mode === "persistent" ? acpxRecordId : (record.name ?? acpxRecordId);
   const ids = { cwd, acpxRecordId, backendSessionId, agentSessionId };
-  const state = {
-    name: sessionKey,
-    agent: agent.trim(),
-    mode,
-    ...ids,
-    createdAt: identityOf(record).createdAt,
-  };
-  return {
-    sessionKey,
-    backend: "acpx",
-    runtimeSessionName: encodeAcpxRuntimeHandleState(state),
-    ...ids,
-  };
+  const mode = acpxRecordId === key ? "persistent" : "oneshot";
+  const { createdAt } = identityOf(record);
+  const state = { name: key, agent: agent.trim(), mode, ...ids, createdAt } as const;
+  const runtimeSessionName = encodeAcpxRuntimeHandleState(state);
+  return { sessionKey: key, backend: "acpx", runtimeSessionName, ...ids };
 }
 
 export function nameOf(handle: AcpRuntimeHandle): ConversationName {

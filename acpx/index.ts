@@ -1,12 +1,12 @@
 export * from "./acpx.ts";
 export { MOST_EXTRA_PERIODS } from "./activity.ts";
 export type { Agent } from "./agent.ts";
+export { SETTLE_LIMIT_MS, type Purpose } from "./connection.ts";
 export * from "./doctor.ts";
-export { HOW_TO_DISCARD, RESUME_REQUIRED, shutDownError, startFailure } from "./errors.ts";
+export { HOW_TO_DISCARD, RESUME_REQUIRED, shutDownError } from "./errors.ts";
 export * from "./handles.ts";
-export type { Launch, PrepareLaunch } from "./launch.ts";
-export * from "./purposes.ts";
+export { toResume } from "./resume.ts";
 export * from "./start-agent.ts";
 export * from "./talk.ts";
-export * from "./trees.ts";
+export type { AgentTrees } from "./trees.ts";
 export type * from "./types.ts";

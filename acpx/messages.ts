@@ -1,7 +1,6 @@
 /** ACPX prints every line that is not a message, raw, and reads as fast as an agent can write. */
 import { Writable } from "node:stream";
 import { setTimeout } from "node:timers/promises";
-import { z } from "zod";
 
 const NEWLINE = 0x0a;
 /** No banner is this long. */
@@ -13,14 +12,6 @@ const MESSAGE_START = /\{\s*"(jsonrpc|id|method|params|result|error)"/g;
 const MOST_STARTS = 8;
 /** What an agent sends. A line of its log may quote what it was sent. */
 const FOR_CLIENT = /^(session\/(update|request_permission)$|(fs|terminal|elicitation)\/)/;
-const ERROR_WITH_DETAILS = z.object({
-  message: z.string(),
-  data: z.union([
-    z.object({ details: z.string() }).transform(({ details }) => details),
-    z.object({ message: z.string() }).transform(({ message }) => message),
-    z.string(),
-  ]),
-});
 
 /** An answer has no method, and a notification no id. */
 export type Message = { id?: unknown; method?: string; params?: unknown; error?: unknown };
@@ -41,7 +32,7 @@ export function watchInput(input: Writable | null, onMessage: (sent: Message) =>
 export async function* keepMessages(
   output: AsyncIterable<Buffer>,
   accept: (message: Message) => boolean,
-  onFlood: () => void,
+  onFlood: () => unknown,
 ): AsyncIterable<Buffer> {
   let hasAnswered = false;
   let bytesRead = 0;
@@ -51,13 +42,8 @@ export async function* keepMessages(
 
   for await (let chunk of output) {
     bytesRead += chunk.length;
-    if (
-      !hasAnswered &&
-      (bytesRead > BEFORE_ANSWER.bytes || messagesRead > BEFORE_ANSWER.messages)
-    ) {
-      onFlood();
-      return;
-    }
+    const isFlood = bytesRead > BEFORE_ANSWER.bytes || messagesRead > BEFORE_ANSWER.messages;
+    if (isFlood && !hasAnswered) return void onFlood();
     if (lineBytes > LONGEST_CHECKED_LINE) {
       const rest = chunk.subarray(0, chunk.indexOf(NEWLINE) + 1 || undefined);
       yield Buffer.concat([...held.splice(0), rest]);
@@ -107,14 +93,11 @@ function parse(line: string): Line | undefined {
   if (!/^\s*\{/.test(line) || !/"(method|id)"/.test(line)) return undefined;
   try {
     const message = JSON.parse(line.trim()) as Record<string, unknown>;
-    const isAnswer = "id" in message && ("result" in message || "error" in message);
-    if (!isAnswer && typeof message.method !== "string") return undefined;
     const { id, method, params, error } = message;
-    const isChanged = error !== undefined && addDetails(error);
-    return {
-      line: isChanged ? JSON.stringify(message) : line,
-      ...(isAnswer ? { id, error } : { id, method: method as string, params }),
-    };
+    if ("id" in message && ("result" in message || "error" in message)) {
+      return { line: addDetails(error) ? JSON.stringify(message) : line, id, error };
+    }
+    return typeof method === "string" ? { line, id, method, params } : undefined;
   } catch {
     return undefined;
   }
@@ -122,9 +105,10 @@ function parse(line: string): Line | undefined {
 
 /** ACPX shows only an error's message, which for most failures is "Internal error". */
 function addDetails(error: unknown): boolean {
-  const { data } = ERROR_WITH_DETAILS.safeParse(error);
-  if (!data || data.message.includes(data.data)) return false;
-  return Reflect.set(error as object, "message", `${data.message}: ${data.data}`);
+  const { message, data } = Object(error) as { message?: unknown; data?: Record<string, unknown> };
+  const details = [data?.details, data?.message, data].find((each) => typeof each === "string");
+  if (typeof message !== "string" || !details || message.includes(details)) return false;
+  return Reflect.set(error as object, "message", `${message}: ${details}`);
 }
 
 async function pauseFor(noiseBytes: number): Promise<void> {

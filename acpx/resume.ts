@@ -3,12 +3,12 @@ import { z } from "zod";
 import { hasAnswer, type Conversation, type Stored } from "../conversations/index.ts";
 import { errorMessage } from "../platform/errors.ts";
 import { storedModeOf } from "./choices.ts";
-import type { Connection } from "./connection.ts";
-import { HOW_TO_DISCARD, RESUME_REQUIRED } from "./errors.ts";
-import type { Client, Manager } from "./seam.ts";
-import type { AcpSessionRecord } from "./types.ts";
+import type { Purpose } from "./connection.ts";
+import { HOW_TO_DISCARD, LostConversationError } from "./errors.ts";
+import type { Client } from "./seam.ts";
 
-const [NO_SUCH_METHOD, NOT_FOUND] = [-32601, -32002];
+const NO_SUCH_METHOD = -32601;
+const NOT_FOUND = -32002;
 /** ACP has a code for it, but many agents answer with an internal error, in words of their own. */
 const NO_SUCH_SESSION =
   /\b(session|thread|conversation)( [^\s.,:]*[\d"'][^\s.,:]*)? (was )?(not found|does not exist)|\b(unknown|no such) (session|thread|conversation)( id)?(?! [a-z]+\b(?![\d-]))|\binvalid session identifier|\bno (rollout|conversation|previous sessions) found/i;
@@ -18,76 +18,51 @@ const ANSWER = z.object({
   data: z.object({ uri: z.string() }).optional().catch(undefined),
 });
 
-/** The agent itself has said that it cannot go on with the conversation. */
-class LostConversationError extends Error {
-  override readonly name = "LostConversationError";
-  readonly detailCode = RESUME_REQUIRED;
-  readonly retryable = false;
-}
-
 /**
  * Takes the steps by which ACPX reconnects for a turn, with no turn. `replaces` names a setting that
  * the caller is about to change, so its stored value need not work any more.
  */
-export async function resume(
-  connection: Connection,
-  manager: Manager,
-  conversation: Conversation,
-  stored: Stored & { replaces?: string },
-): Promise<void> {
-  const { record, replaces } = stored;
+export function toResume(conversation: Conversation, stored: Stored, replaces?: string): Purpose {
+  const { record, agent } = stored;
   const mode = conversation.isOneShot ? "oneshot" : "persistent";
-  const [modeId, client] = [storedModeOf(record), manager.createTurnClient(record)];
-  const owner = manager.createSessionOwner({ client, sessionKey: conversation.key, mode });
-  manager.attachIdleProjection(owner, record);
-  // ACPX has a rule of its own for a one-shot run: if it will not load, it gets a new session.
-  if (!conversation.isOneShot) guardConversation(client, conversation, stored);
+  const modeId = storedModeOf(record);
 
-  const task = { input: { sessionMode: mode }, state: {} } as const;
-  await manager.connectRuntimeTurnClient(task, { client, record }).catch((error: unknown) => {
-    if (!isAboutSetting(error, record, replaces)) throw error;
-  });
-  // ACPX restores the model, and leaves the mode to the agent, which may have forgotten it.
-  if (modeId !== undefined) {
-    await client.setSessionMode(record.acpSessionId, modeId).catch((error: unknown) => {
-      if (!client.hasLiveConnection()) throw error;
-      connection.warn("its mode could not be restored", error);
+  const open: Purpose["open"] = async (connection, manager) => {
+    const client = manager.createTurnClient(record);
+    const owner = manager.createSessionOwner({ client, sessionKey: conversation.key, mode });
+    manager.attachIdleProjection(owner, record);
+    // ACPX has a rule of its own for a one-shot run: if it will not load, it gets a new session.
+    if (!conversation.isOneShot) guardConversation(client, conversation, stored);
+
+    const task = { input: { sessionMode: mode }, state: {} };
+    await manager.connectRuntimeTurnClient(task, { client, record }).catch((error: unknown) => {
+      if (!isAboutSetting(errorMessage(error), stored, replaces)) throw error;
     });
-  }
-  record.protocolVersion = client.initializeResult?.protocolVersion;
-  record.agentCapabilities = client.initializeResult?.agentCapabilities;
-  await conversation.noteLease(connection.leaseId);
-  await manager.retainInitializedSessionOwner(owner, record);
-}
-
-/** ACPX gives every failed load the code on which a Gateway resets. Only a lost one may keep it. */
-export function classifyResumeFailure(error: unknown): unknown {
-  if (!(error instanceof Error) || Reflect.get(error, "detailCode") !== RESUME_REQUIRED)
-    return error;
-  if (error.cause instanceof LostConversationError) return error.cause;
-  const remedy = `The conversation is kept, and goes on once that is mended. To start afresh instead, ${HOW_TO_DISCARD}.`;
-  const details = { detailCode: "SESSION_RESUME_FAILED", retryable: true };
-  return Object.assign(new Error(`${error.message}\n${remedy}`), details);
+    // ACPX restores the model, and leaves the mode to the agent, which may have forgotten it.
+    if (modeId !== undefined) {
+      await client.setSessionMode(record.acpSessionId, modeId).catch((error: unknown) => {
+        if (!client.hasLiveConnection()) throw error;
+        connection.warn("its mode could not be restored", error);
+      });
+    }
+    record.protocolVersion = client.initializeResult?.protocolVersion;
+    record.agentCapabilities = client.initializeResult?.agentCapabilities;
+    await conversation.noteLease(connection.launched.trees.own.lease.leaseId);
+    await manager.retainInitializedSessionOwner(owner, record);
+  };
+  return { agent, sessionId: record.acpSessionId, store: conversation.createWriter(record), open };
 }
 
 /** Whether ACPX could not restore this setting. The other options depend on the model. */
-function isAboutSetting(
-  error: unknown,
-  { acpx }: AcpSessionRecord,
-  key: string | undefined,
-): boolean {
-  const message = errorMessage(error);
-  const option = acpx?.config_options?.find(({ id }) => id === key);
+function isAboutSetting(message: string, { record }: Stored, key: string | undefined): boolean {
+  const option = record.acpx?.config_options?.find(({ id }) => id === key);
   const isModel = key === "model" || option?.category === "model";
   return message.startsWith("Failed to replay") && (isModel || message.includes(`option ${key} `));
 }
 
 /** Decides what a failed load means. When in doubt, the conversation is kept. */
-function guardConversation(
-  client: Client,
-  conversation: Conversation,
-  { record, isAdopted }: Stored,
-): void {
+function guardConversation(client: Client, conversation: Conversation, stored: Stored): void {
+  const { record, isAdopted } = stored;
   const hasNothingToLose = !hasAnswer(record) && !isAdopted;
   const isLost = (error: unknown): boolean => saysNoSuchSession(error, record.acpSessionId);
 
@@ -131,9 +106,8 @@ function guardConversation(
 }
 
 export function canResume(client: Client): boolean {
-  return (
-    !!client.initializeResult?.agentCapabilities?.loadSession || client.supportsResumeSession()
-  );
+  const { loadSession } = client.initializeResult?.agentCapabilities ?? {};
+  return !!loadSession || client.supportsResumeSession();
 }
 
 export function saysNoSuchSession(error: unknown, sessionId: string): boolean {

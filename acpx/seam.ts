@@ -1,9 +1,5 @@
 /** The private parts of ACPX that we use or replace. ACPX is pinned, and they are checked at start-up. */
-import type {
-  CreateTerminalRequest,
-  McpServer,
-  SessionNotification,
-} from "@agentclientprotocol/sdk";
+import type * as Acp from "@agentclientprotocol/sdk";
 import type {
   AcpProcessLaunch,
   AcpProcessLifecycle,
@@ -11,148 +7,108 @@ import type {
   AcpSessionRecord,
   AcpxRuntime,
 } from "acpx/runtime";
-import type { AgentProcess, ExitFields } from "./agent-process.ts";
+import { z } from "zod";
+import type { AgentProcess, Exit } from "./agent-process.ts";
+
+/** Declares the type of a part. Only its presence can be checked. */
+const part = z.custom;
 
 /** A caller's say in whether its request still stands. */
 export type Authority = { signal?: AbortSignal; assertActive?: () => void };
 export type SpawnOptions = { cwd: string; env: NodeJS.ProcessEnv };
 export type SpawnPlan = { spawnCommand: string; args: string[]; spawnOptions: SpawnOptions };
+export type Spawned = { child: AgentProcess; process: AcpProcessStarted };
 
 /** What ACPX's own output, wait, kill and release read of a terminal. */
-export type Terminal = Partial<ExitFields> & {
+export type Terminal = Partial<Exit> & {
   process: { stdout: { destroy(): unknown }; stderr: { destroy(): unknown } };
   output: Buffer;
   truncated: boolean;
-  exitPromise: Promise<ExitFields>;
+  exitPromise: Promise<Exit>;
 };
 
-export type TerminalManager = {
-  cwd: string;
-  outputCeilingBytes?: number;
-  terminals: Map<string, Terminal>;
-  createTerminal(
-    params: CreateTerminalRequest,
-    authority?: Authority,
-  ): Promise<{ terminalId: string }>;
-  killProcess(terminal: Terminal): Promise<void>;
-  isExecuteApproved(commandLine: string, signal?: AbortSignal): Promise<boolean>;
-  emitOperation(operation: Record<string, string>): void;
-};
+const TERMINAL_MANAGER = z.object({
+  cwd: part<string>(),
+  outputCeilingBytes: part<number | undefined>(),
+  terminals: part<Map<string, Terminal>>(),
+  createTerminal: part<(params: Acp.CreateTerminalRequest, by?: Authority) => Promise<object>>(),
+  killProcess: part<(terminal: Terminal) => Promise<unknown>>(),
+  isExecuteApproved: part<(commandLine: string, signal?: AbortSignal) => Promise<boolean>>(),
+  emitOperation: part<(operation: Record<string, string | undefined>) => void>(),
+});
 
-type Reopen = (sessionId: string, cwd: string, ...rest: unknown[]) => Promise<unknown>;
-
-export type ClientOptions = {
+type ClientOptions = {
   agentCommand: string;
   agentArgv?: string[];
   agentProcessEnv?: NodeJS.ProcessEnv;
   sessionOptions?: { env?: NodeJS.ProcessEnv; model?: string };
-  mcpServers?: McpServer[];
+  mcpServers?: Acp.McpServer[];
   processLifecycle?: AcpProcessLifecycle;
 };
+type Words = [command: string, args: string[]];
+type Reopen = (sessionId: string, cwd: string, ...rest: unknown[]) => Promise<unknown>;
+type Exited = [exitCode: number | null, signal: string | null, exitedAt: string];
 
-export type Client = {
-  options: ClientOptions;
-  terminalManager: TerminalManager;
-  initializeResult?: Pick<AcpSessionRecord, "protocolVersion" | "agentCapabilities">;
+const CLIENT = z.object({
+  options: part<ClientOptions>(),
+  terminalManager: part<TerminalManager>(),
+  agent: part<AgentProcess | undefined>(),
+  initializeResult: part<Acp.InitializeResponse | undefined>(),
   /** Set once the agent's end of the connection has gone. */
-  lastAgentExit?: unknown;
-  spawnAgentProcess(plan: SpawnPlan): Promise<{ child: AgentProcess; process: AcpProcessStarted }>;
-  cleanupAgentProcess(child: AgentProcess): Promise<void>;
-  readAgentCommandOutput(
-    command: string,
-    args: string[],
-    timeoutMs: number,
-    options: SpawnOptions,
-  ): Promise<string | undefined>;
-  prepareProcessLaunch(
-    command: string,
-    args: string[],
-    options: SpawnOptions,
-  ): { launch: AcpProcessLaunch };
-  startedProcess(launch: AcpProcessLaunch, pid: number): AcpProcessStarted;
-  detachAgentHandles(child: AgentProcess, unref: boolean): void;
-  notifyProcessSpawnFailure(launch: AcpProcessLaunch, error: unknown): void;
-  notifyProcessExit(
-    started: AcpProcessStarted,
-    exitCode: number | null,
-    signal: string | null,
-    exitedAt: string,
-  ): void;
-  start(): Promise<void>;
-  createSession(cwd?: string): Promise<{ sessionId: string }>;
-  loadSessionWithOptions: Reopen;
-  resumeSession: Reopen;
-  setSessionMode(sessionId: string, modeId: string, ...rest: unknown[]): Promise<void>;
-  closeSession(sessionId: string): Promise<void>;
-  handleSessionUpdate(notification: SessionNotification): Promise<void>;
-  hasLiveConnection(): boolean;
-  hasUnresolvedPrompt(): boolean;
-  supportsLoadSession(): boolean;
-  supportsResumeSession(): boolean;
-  close(): Promise<void>;
-};
-
-type Mode = "persistent" | "oneshot";
+  lastAgentExit: part<object | undefined>(),
+  spawnAgentProcess: part<(plan: SpawnPlan) => Promise<Spawned>>(),
+  cleanupAgentProcess: part<(child: AgentProcess) => Promise<void>>(),
+  readAgentCommandOutput: part<(...args: [...Words, number, SpawnOptions]) => Promise<unknown>>(),
+  prepareProcessLaunch: part<(...args: [...Words, SpawnOptions]) => { launch: AcpProcessLaunch }>(),
+  startedProcess: part<(launch: AcpProcessLaunch, pid: number) => AcpProcessStarted>(),
+  detachAgentHandles: part<(child: AgentProcess, unref: boolean) => void>(),
+  notifyProcessSpawnFailure: part<(launch: AcpProcessLaunch, error: unknown) => void>(),
+  notifyProcessExit: part<(started: AcpProcessStarted, ...exit: Exited) => void>(),
+  start: part<() => Promise<void>>(),
+  createSession: part<(cwd?: string) => Promise<{ sessionId: string }>>(),
+  loadSessionWithOptions: part<Reopen>(),
+  resumeSession: part<Reopen>(),
+  setSessionMode: part<(sessionId: string, modeId: string, by?: Authority) => Promise<void>>(),
+  closeSession: part<(sessionId: string) => Promise<void>>(),
+  handleSessionUpdate: part<(notification: Acp.SessionNotification) => Promise<void>>(),
+  hasLiveConnection: part<() => boolean>(),
+  hasUnresolvedPrompt: part<() => boolean>(),
+  supportsLoadSession: part<() => boolean>(),
+  supportsResumeSession: part<() => boolean>(),
+  close: part<() => Promise<void>>(),
+});
 
 /** An owner is what ACPX keeps for an agent between calls: its client, and its record in memory. */
-export type Manager = {
-  createClient(options: object): Client;
-  createTurnClient(record: AcpSessionRecord): Client;
-  connectRuntimeTurnClient(
-    task: { input: { sessionMode: Mode }; state: object },
-    turn: { client: Client; record: AcpSessionRecord },
-  ): Promise<unknown>;
-  createSessionOwner(input: { client: Client; sessionKey: string; mode: Mode }): object;
-  attachIdleProjection(owner: object, record: AcpSessionRecord): void;
-  retainInitializedSessionOwner(owner: object, record: AcpSessionRecord): Promise<void>;
-  withManagerLock(locks: unknown, key: string, run: () => Promise<unknown>): Promise<unknown>;
-};
+const MANAGER = z.object({
+  createClient: part<(options: object) => Client>(),
+  createTurnClient: part<(record: AcpSessionRecord) => Client>(),
+  connectRuntimeTurnClient: part<(task: object, turn: object) => Promise<unknown>>(),
+  createSessionOwner: part<(input: object) => object>(),
+  attachIdleProjection: part<(owner: object, record: AcpSessionRecord) => void>(),
+  retainInitializedSessionOwner: part<(owner: object, record: AcpSessionRecord) => Promise<void>>(),
+  withManagerLock: part<(locks: unknown, key: string, run: () => Promise<unknown>) => unknown>(),
+});
 
-const MANAGER_PARTS: (keyof Manager)[] = [
-  ...(["createClient", "createTurnClient", "connectRuntimeTurnClient", "withManagerLock"] as const),
-  ...(["createSessionOwner", "attachIdleProjection", "retainInitializedSessionOwner"] as const),
-];
-const CLIENT_PARTS: (keyof Client)[] = [
-  ...(["options", "terminalManager", "spawnAgentProcess", "cleanupAgentProcess", "close"] as const),
-  ...([
-    "readAgentCommandOutput",
-    "prepareProcessLaunch",
-    "startedProcess",
-    "closeSession",
-  ] as const),
-  ...(["detachAgentHandles", "notifyProcessSpawnFailure", "notifyProcessExit", "start"] as const),
-  ...(["createSession", "loadSessionWithOptions", "resumeSession", "setSessionMode"] as const),
-  ...(["supportsLoadSession", "supportsResumeSession", "handleSessionUpdate"] as const),
-  ...(["initializeResult", "lastAgentExit", "hasLiveConnection", "hasUnresolvedPrompt"] as const),
-];
-const TERMINAL_PARTS: (keyof TerminalManager)[] = [
-  ...(["cwd", "terminals", "createTerminal", "killProcess"] as const),
-  ...(["isExecuteApproved", "emitOperation", "outputCeilingBytes"] as const),
-];
+const RUNTIME = z.object({ getManager: part<() => Promise<Manager>>() });
+
+export type TerminalManager = z.infer<typeof TERMINAL_MANAGER>;
+export type Client = z.infer<typeof CLIENT>;
+export type Manager = z.infer<typeof MANAGER>;
 
 /** Throws if this ACPX differs. */
 export async function checkSeam(runtime: AcpxRuntime): Promise<void> {
-  const manager = requireParts<Manager>(await managerOf(runtime), MANAGER_PARTS);
-  const sample = manager.createClient({
-    agentCommand: "none",
-    cwd: ".",
-    permissionMode: "deny-all",
-  });
-  requireParts(requireParts<Client>(sample, CLIENT_PARTS).terminalManager, TERMINAL_PARTS);
+  const manager = requireParts(await managerOf(runtime), MANAGER);
+  const client = manager.createClient({ agentCommand: "-", cwd: ".", permissionMode: "deny-all" });
+  requireParts(requireParts(client, CLIENT).terminalManager, TERMINAL_MANAGER);
 }
 
 export function managerOf(runtime: AcpxRuntime): Promise<Manager> {
-  return requireParts<{ getManager(): Promise<Manager> }>(runtime, ["getManager"]).getManager();
+  return requireParts(runtime, RUNTIME).getManager();
 }
 
-export function assertAuthority(authority: Authority | undefined): void {
-  authority?.signal?.throwIfAborted();
-  authority?.assertActive?.();
-}
-
-function requireParts<T>(object: object, parts: (keyof T & string)[]): T {
-  const missing = parts.filter((part) => !(part in object));
-  if (missing.length === 0) return object as T;
+function requireParts<Parts extends z.ZodObject>(object: object, parts: Parts): z.infer<Parts> {
+  const missing = Object.keys(parts.shape).filter((name) => !(name in object));
+  if (missing.length === 0) return object as z.infer<Parts>;
   throw new Error(
     `This ACPX has no ${missing.join(", ")}, so its agents could not be held under leases. ` +
       "Install the version of acpx that acpx-lifecycle's package.json names.",

@@ -1,80 +1,65 @@
 /** The one place where an agent starts. */
 import { StoreError } from "../conversations/index.ts";
-import { Clock, intentOf, unlessAborted, type TreeRequest } from "../leases/internal.ts";
-import type { Acpx } from "./acpx.ts";
+import type { Conversation, Request, Stored } from "../conversations/index.ts";
+import { assertStartable, programOf } from "../leases/internal.ts";
+import { errorCode, errorMessage } from "../platform/errors.ts";
+import { commandsOf, type Acpx } from "./acpx.ts";
 import { Agent } from "./agent.ts";
-import { Connection, type Startup } from "./connection.ts";
-import type { Purpose } from "./purposes.ts";
-import { classifyResumeFailure } from "./resume.ts";
-import type { AgentTrees } from "./trees.ts";
+import { Connection, type Purpose } from "./connection.ts";
+import { classifyResumeFailure, startFailure } from "./errors.ts";
+import { nameOf } from "./handles.ts";
+import type { LaunchPlan } from "./launcher.ts";
 
-export type Plan<T> = Purpose<T> & {
-  key: string;
-  /** Ends the launch. It means nothing once the agent is ready. */
-  signal: AbortSignal;
-  /** Stores the lease. It is called once the command is known, and the host's hook has allowed it. */
-  takeLease(request: TreeRequest): Promise<AgentTrees>;
-  /** The last chance to refuse, by throwing. The lease is stored, and nothing has been started. */
-  checkLease?(trees: AgentTrees): Promise<void>;
-};
-
-/** Resolves to a ready agent, and to what its purpose gave. On failure, no process is left. */
-export async function startAgent<T>(
+/** Resolves to a ready agent. On failure, no process is left. The signal ends only the launch. */
+export async function startAgent(
   acpx: Acpx,
-  plan: Plan<T>,
-): Promise<{ agent: Agent; opened: T }> {
-  const { startupTimeoutMs } = acpx.settings;
-  const [clock, failed] = [new Clock(), new AbortController()];
-  const { signal } = failed;
-  let trees: AgentTrees | undefined;
-  let hookFailure: { error: unknown } | undefined;
-
-  /** An agent that has no session yet has nothing to save, so it skips the wait after the end of input. */
-  async function fail(error: unknown, reason?: string): Promise<void> {
-    failed.abort(error);
-    await trees?.stop(intentOf("failed-to-start", reason), { eofGraceMs: 0 });
+  plan: LaunchPlan & Purpose,
+  signal?: AbortSignal,
+): Promise<Agent> {
+  signal?.throwIfAborted();
+  const connection = new Connection(acpx, plan);
+  const { launcher } = connection;
+  const onAbort = (): void => void launcher.fail(signal?.reason);
+  signal?.addEventListener("abort", onAbort);
+  try {
+    await plan.open(connection, await connection.takeOver()).finally(() => launcher.clock.stop());
+    connection.launched.trees.own.confirm();
+    return new Agent(acpx.host, connection);
+  } catch (thrown) {
+    const { error, isHosts } = launcher.failure ?? { error: classifyResumeFailure(thrown) };
+    await connection.close();
+    await launcher.fail(error, error instanceof StoreError ? error.reason : undefined);
+    throw isHosts ? error : await connection.explain(error);
+  } finally {
+    signal?.removeEventListener("abort", onAbort);
   }
-  const startup: Startup = {
-    signal,
-    giveUp: (cause, remedy) => void fail(new Error(`${cause}. ${remedy}`), cause),
-    startClock: () =>
-      clock.start(startupTimeoutMs, () =>
-        startup.giveUp(
-          `it opened no ACP session in ${startupTimeoutMs} ms`,
-          "Check that the command starts an ACP server, or raise startupTimeoutMs.",
-        ),
-      ),
-    callHook: (hook) =>
-      unlessAborted(Promise.resolve().then(hook), signal).catch((error: unknown) => {
-        if (!signal.aborted) hookFailure = { error };
-        throw error;
-      }),
-    async lease(request) {
-      // The wait for room and the wait for the wrapper each have a limit, and an error, of their own.
-      clock.stop();
-      trees = await plan.takeLease(request);
-      await plan.checkLease?.(trees);
-      signal.throwIfAborted();
-      return trees;
+}
+
+/** Throws the error that a launch would give, where that can be known without starting anything. */
+export async function assertMayStart({ options }: Acpx, input: Request["input"]): Promise<void> {
+  const command = commandsOf(options)(input.agent);
+  const env = { ...input.sessionOptions?.env, ...options.agentProcessEnv };
+  await assertStartable({ command, cwd: input.cwd }, env).catch((error: unknown) => {
+    const message = startFailure(input.agent, programOf(command), errorMessage(error));
+    throw Object.assign(new Error(message), { code: errorCode(error) });
+  });
+}
+
+/** Opens a conversation, in place of any that is stored. */
+export function toBegin(conversation: Conversation, request: Request): Purpose {
+  return {
+    agent: request.input.agent,
+    sessionId: request.input.resumeSessionId,
+    store: conversation.createWriter(),
+    async open({ runtime, launcher }) {
+      const { recordId } = nameOf(await runtime.ensureSession(request.input));
+      await conversation.noteBegun(request, recordId, launcher.trees?.own.lease.leaseId);
     },
   };
+}
 
-  plan.signal.throwIfAborted();
-  const onAbort = (): void => void fail(plan.signal.reason);
-  plan.signal.addEventListener("abort", onAbort);
-  const connection = new Connection(acpx, plan, startup);
-  try {
-    const opened = await plan.open(connection, await connection.takeOver());
-    connection.launched.trees.own.isConfirmed = true;
-    return { agent: new Agent(acpx.host, connection), opened };
-  } catch (thrown) {
-    clock.stop();
-    const error: unknown = signal.aborted ? signal.reason : classifyResumeFailure(thrown);
-    await connection.close();
-    await fail(error, error instanceof StoreError ? error.reason : undefined);
-    throw hookFailure ? hookFailure.error : await connection.explain(error);
-  } finally {
-    clock.stop();
-    plan.signal.removeEventListener("abort", onAbort);
-  }
+/** Loads no conversation, and stores nothing: the agent is only to be told of a discard. */
+export function toDiscard({ record, agent }: Stored): Purpose {
+  const open: Purpose["open"] = (_, manager) => manager.createTurnClient(record).start();
+  return { agent, sessionId: record.acpSessionId, open };
 }

@@ -5,7 +5,12 @@ import type { ControlledRuntime } from "./types.ts";
 
 /** What was said, without thoughts, attachments or tool calls. */
 export function historyOf({ messages }: AcpSessionRecord): HistoryMessage[] {
-  return messages.flatMap(toHistory);
+  return messages.flatMap((message) => {
+    if (message === "Resume") return [];
+    const { content } = "User" in message ? message.User : message.Agent;
+    const text = content.map((part) => ("Text" in part ? part.Text : "")).join("");
+    return { role: "User" in message ? "user" : "agent", text };
+  });
 }
 
 /** Runs one turn, and gathers what the agent says in it. */
@@ -23,11 +28,4 @@ export async function sendMessage(
     onText?.(event.text);
   }
   return { text: reply, result: await turn.result };
-}
-
-function toHistory(message: AcpSessionRecord["messages"][number]): HistoryMessage[] {
-  if (message === "Resume") return [];
-  const { content } = "User" in message ? message.User : message.Agent;
-  const text = content.map((part) => ("Text" in part ? part.Text : "")).join("");
-  return [{ role: "User" in message ? "user" : "agent", text }];
 }

@@ -1,12 +1,12 @@
-import {
-  intentOf,
-  isFinished,
-  type GracePeriods,
-  type Intent,
-  type LeasedTree,
-  type LeaseHost,
+import { intentOf, isFinished } from "../leases/internal.ts";
+import type {
+  GracePeriods,
+  Intent,
+  LeasedTree,
+  LeaseHost,
+  TreeReport,
+  TreeRequest,
 } from "../leases/internal.ts";
-import type { TreeReport, TreeRequest, WrapperProcess } from "../leases/internal.ts";
 import { pidExists } from "../platform/kill.ts";
 
 const WORK_IS_OVER = intentOf("closed", "its work was over");
@@ -15,8 +15,6 @@ const AGENT_GONE = intentOf("closed", "its agent has gone");
 /** The processes of one run of an agent: its own tree, and those of its terminals. */
 export class AgentTrees {
   readonly own: LeasedTree;
-  /** Resolves as soon as this host begins to stop the agent on purpose. */
-  readonly stopping: Promise<void>;
   /** Resolves after the first clean-up of the trees, even if the agent survived it. */
   readonly ended: Promise<void>;
   /** Called whenever the agent may have become busy, idle or gone. */
@@ -29,12 +27,6 @@ export class AgentTrees {
     this.#host = host;
     this.own = own;
     this.onChange = onChange;
-    this.stopping = new Promise((resolve) => {
-      own.onStop = (intent) => {
-        if (intent) resolve();
-        onChange();
-      };
-    });
     this.ended = own.ended.then(async () => {
       await this.#stopTerminals(AGENT_GONE);
       this.#hasEnded = true;
@@ -43,8 +35,8 @@ export class AgentTrees {
     void own.finished.then(onChange);
   }
 
-  get all(): LeasedTree[] {
-    return [this.own, ...this.#terminals];
+  get terminals(): LeasedTree[] {
+    return [...this.#terminals];
   }
 
   get hasEnded(): boolean {
@@ -58,33 +50,30 @@ export class AgentTrees {
     return isFinished(lease) || !!wrapper?.reports.exited || !pidExists(lease.adapterPid ?? 0);
   }
 
-  /** A terminal whose command has exited does not count, whatever it left in the background. */
-  get hasRunningTerminal(): boolean {
-    return [...this.#terminals].some(({ isEnding }) => !isEnding);
+  /** For `ps`, which runs in another process. */
+  noteBusy(busy: boolean): void {
+    const activity = { busy, [busy ? "busySince" : "idleSince"]: Date.now() };
+    this.#host.state.notes.write(this.own.lease.leaseId, "activity", activity);
   }
 
   /** Never rejects. The report on the agent's own tree comes first. */
   async stop(intent = WORK_IS_OVER, periods?: Partial<GracePeriods>): Promise<TreeReport[]> {
-    const [own, terminals] = [this.own.stop(intent, periods), this.#stopTerminals(intent)];
+    const stops = [this.own.stop(intent, periods), this.#stopTerminals(intent)];
     await this.ended;
-    return [await own, ...(await terminals)];
+    return (await Promise.all(stops)).flat();
   }
 
-  async startTerminal(
-    request: Omit<TreeRequest, "key">,
-  ): Promise<{ tree: LeasedTree; wrapper: WrapperProcess }> {
+  async openTerminal(request: Omit<TreeRequest, "key">): Promise<LeasedTree> {
     const { sessionKey: key, leaseId: partOf } = this.own.lease;
     const tree = await this.#host.open({ ...request, key, role: "terminal", partOf });
     this.#terminals.add(tree);
     this.onChange();
     if (this.own.isEnding) void tree.stop(AGENT_GONE);
     void tree.ended.then(() => this.#terminals.delete(tree)).then(this.onChange);
-    const wrapper = await tree.start();
-    void wrapper.commandExited.then(this.onChange);
-    return { tree, wrapper };
+    return tree;
   }
 
   #stopTerminals(intent: Intent): Promise<TreeReport[]> {
-    return Promise.all([...this.#terminals].map((terminal) => terminal.stop(intent)));
+    return Promise.all(this.terminals.map((terminal) => terminal.stop(intent)));
   }
 }

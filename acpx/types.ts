@@ -1,4 +1,6 @@
+import type { McpServer } from "@agentclientprotocol/sdk";
 import type { AcpRuntimeOptions, AcpxRuntime } from "acpx/runtime";
+import type { Command } from "../platform/types.ts";
 
 export type {
   AcpRuntimeEnsureInput,
@@ -6,7 +8,6 @@ export type {
   AcpRuntimeHandle,
   AcpRuntimeTurnInput,
   AcpRuntimeTurnResult,
-  AcpSessionRecord,
 } from "acpx/runtime";
 
 /** Every public method of ACPX's runtime. */
@@ -21,3 +22,19 @@ export type AcpxOptions = Partial<Omit<AcpRuntimeOptions, "sessionStore" | "agen
   /** Commands by agent name, on top of ACPX's built-in agents. */
   agents?: Record<string, string | string[]>;
 };
+
+/** An agent that is about to be started. */
+export type Launch = {
+  /** Its name, which a record of plain ACPX does not have. */
+  readonly agent?: string;
+  /** The agent's own id for the conversation that it is to resume. */
+  readonly sessionId?: string;
+  readonly model?: string;
+  command: Command;
+  /** A variable that is here as `undefined` is withheld, from the session's terminals too. */
+  env: NodeJS.ProcessEnv;
+  mcpServers: McpServer[];
+};
+
+/** Where a host applies what it knows of particular agents. Nothing that it changes is stored. */
+export type PrepareLaunch = (launch: Launch) => Promise<Launch>;

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { fileURLToPath } from "node:url";
-import { createGuestController, sendMessage, type AcpSessionRow } from "../controller/index.ts";
+import { createController, sendMessage, type AcpSessionRow } from "../controller/index.ts";
 import { assertOwnState, inspectState } from "../operator/index.ts";
 import { escapeControls } from "../platform/escape.ts";
 import { drawKey, drawLease, drawTree } from "./draw.ts";
@@ -27,7 +27,10 @@ export async function run(adapter: string[], options: RunOptions): Promise<numbe
   const say = options.json ? () => undefined : print;
 
   assertOwnState({ stateDir });
-  const controller = await createGuestController({ stateDir, agents, onEvent: warnOfProblem });
+  const { controller } = await createController(
+    { stateDir, agents, onEvent: warnOfProblem },
+    { isGuest: true },
+  );
   const interrupts = listenForInterrupts();
   try {
     await controller.reapStartupOrphans();

@@ -1,12 +1,7 @@
 import { z } from "zod";
 import { setUpAcpx, type PrepareLaunch } from "../acpx/index.ts";
-import {
-  addSessionStores,
-  indexOneShots,
-  OWNERS_FOLDER,
-  prune,
-  type SessionState,
-} from "../conversations/index.ts";
+import { addSessionStores, indexOneShots, OWNERS_FOLDER, prune } from "../conversations/index.ts";
+import type { SessionState } from "../conversations/index.ts";
 import {
   containmentOf,
   createStateDir,
@@ -22,40 +17,31 @@ import { closeOwned, Registry } from "../sessions/index.ts";
 import type { ControllerOptions, LifecycleController } from "./api.ts";
 import { adjustableOptions, checkAcpxOptions, OPTION_NAMES, readSettings } from "./options.ts";
 import { shareSettings, withHostSettings } from "./host-settings.ts";
-import { closeSession, createRuntime, talkThrough } from "./runtime.ts";
+import { createRuntime, talkThrough } from "./runtime.ts";
 import { findUnleased } from "./unleased.ts";
+
+type Role = {
+  /** A command that runs beside a host obeys that host's settings, and leaves none of its own. */
+  isGuest?: boolean;
+  prepareLaunch?: PrepareLaunch;
+};
 
 export async function createLifecycleController(
   options: ControllerOptions,
 ): Promise<LifecycleController> {
-  return (await create(options)).controller;
+  return (await createController(options)).controller;
 }
 
-/** For a command that runs beside a host. It obeys that host's settings, and leaves none of its own. */
-export async function createGuestController(
-  options: ControllerOptions,
-): Promise<LifecycleController> {
-  return (await create(withHostSettings(options), { isGuest: true })).controller;
-}
-
-/** For the plugin, which knows particular agents, and keeps notes of its own with each session. */
-export function createGatewayController(
-  options: ControllerOptions,
-  prepareLaunch?: PrepareLaunch,
+/** Also gives the stores, in which the plugin keeps notes of its own with each session. */
+export async function createController(
+  given: ControllerOptions,
+  { isGuest = false, prepareLaunch }: Role = {},
 ): Promise<{ controller: LifecycleController; state: SessionState }> {
-  return create(options, { prepareLaunch });
-}
-
-async function create(
-  options: ControllerOptions,
-  { isGuest = false, prepareLaunch }: { isGuest?: boolean; prepareLaunch?: PrepareLaunch } = {},
-): Promise<{ controller: LifecycleController; state: SessionState }> {
+  const options = isGuest ? withHostSettings(given) : given;
   const settings = readSettings(options);
   checkAcpxOptions(options);
-  const state = addSessionStores(
-    await createStateDir(settings.stateDir, settings.onEvent),
-    settings.olderStateDirs,
-  );
+  const stateDir = await createStateDir(settings.stateDir, settings.onEvent);
+  const state = addSessionStores(stateDir, settings.olderStateDirs);
   warnOfUnknownOptions(options, OPTION_NAMES, state.emit);
   const prepared = await prepareHost(state, settings);
   if (!isGuest) await shareSettings(state, settings);
@@ -65,10 +51,12 @@ async function create(
     run: pruneClosedSessions,
   });
   const scope = { state, observer: host.observer, settings };
-  const acpx = await setUpAcpx({ state, host, settings, prepareLaunch }, options);
+  const acpx = await setUpAcpx({ state, host, options, settings, prepareLaunch });
   const registry = new Registry({
-    ...{ host, acpx, settings },
-    findUnleased: (key, recordId) => findUnleased(scope, key, recordId),
+    host,
+    acpx,
+    settings,
+    findUnleased: findUnleased.bind(null, scope),
   });
   const runtime = createRuntime(acpx, registry);
   await indexOneShots(state);
@@ -87,7 +75,7 @@ async function create(
     Object.assign(settings, Object.fromEntries(changed));
     warnOfUnmetLimits(prepared.platform, changes, state.emit);
     const applied = host.applySettings();
-    registry.applySettings();
+    for (const session of registry.all) session.refresh();
     await applied;
     if (!isGuest) await shareSettings(state, settings);
   }
@@ -100,7 +88,7 @@ async function create(
     runtime,
     ensureSession: (input) => registry.ensure(input),
     cancelTurn: (handle) => runtime.cancel({ handle }),
-    closeSession: (input) => closeSession(registry, input),
+    closeSession: (input) => registry.close(input),
     async closeOwnedBy(sessionKey, { reason } = {}) {
       const ownerKey = parseInput(z.string().trim().min(1), sessionKey, "session key");
       return closeOwned(state, registry, ownerKey, reason);

@@ -1,5 +1,4 @@
 /** ACPX's runtime as the host sees it. Whatever may start or end an agent goes to its session. */
-import { z } from "zod";
 import {
   handleOf,
   historyOf,
@@ -10,18 +9,11 @@ import {
 } from "../acpx/index.ts";
 import type { AcpRuntimeHandle, Acpx, ControlledRuntime } from "../acpx/index.ts";
 import { discardedError, isDiscarded, isNamedBy, replacedError } from "../conversations/index.ts";
-import { parseInput, type CleanupReport } from "../leases/internal.ts";
-import { isTrimmed, type AcpSessionRow, type HostSessions } from "../owners/index.ts";
-import { Call, eventsOf, startTurn, type CloseKind, type Registry } from "../sessions/index.ts";
-import type { CloseSessionInput } from "./api.ts";
+import { isTrimmed, type Talk } from "../owners/index.ts";
+import { Call, eventsOf, startTurn, type Registry } from "../sessions/index.ts";
 
 const TRIMMED =
   "Its stored history is trimmed: ACPX keeps the last 200 messages, and 8,000 characters of each.";
-
-const closeInput = z.object({
-  discardPersistentState: z.boolean().nullish(),
-  reason: z.string().nullish(),
-});
 
 export function createRuntime(acpx: Acpx, registry: Registry): ControlledRuntime {
   const { state, options, settings } = acpx;
@@ -35,7 +27,8 @@ export function createRuntime(acpx: Acpx, registry: Registry): ControlledRuntime
   ): Promise<T> {
     const timeoutMs = Math.max(0, options.timeoutMs ?? 0) || settings.startupTimeoutMs;
     const call = new Call("control", { ...input, timeoutMs, replaces });
-    return registry.work(call, nameOf(input.handle), (agent) => {
+    const name = nameOf(input.handle);
+    return registry.sessionOf(name).work(call, name, (agent) => {
       call.startClock();
       const guarded = { ...input, assertActive: () => call.assertActive() };
       return agent.run((runtime) => apply(runtime, guarded), call.signal);
@@ -46,9 +39,7 @@ export function createRuntime(acpx: Acpx, registry: Registry): ControlledRuntime
   function read(handle: AcpRuntimeHandle): { historyTrimmed: boolean } {
     const name = nameOf(handle);
     const record = state.records.find(name.recordId ?? name.key);
-    if (record && !isNamedBy(name, record, () => state.owners.notesOn(name.key, record))) {
-      throw replacedError(name.key);
-    }
+    if (record && !isNamedBy(name, record, state.owners)) throw replacedError(name.key);
     return { historyTrimmed: !!record && isTrimmed(record, state.owners.find(name.key)) };
   }
 
@@ -57,7 +48,9 @@ export function createRuntime(acpx: Acpx, registry: Registry): ControlledRuntime
     startTurn(input) {
       const name = nameOf(input.handle);
       const timeoutMs = input.timeoutMs ?? options.timeoutMs;
-      return startTurn({ ...input, timeoutMs }, (call, step) => registry.work(call, name, step));
+      return startTurn({ ...input, timeoutMs }, async (call, step) =>
+        registry.sessionOf(name, { usesUp: true }).work(call, name, step),
+      );
     },
     runTurn: (input) => eventsOf(() => runtime.startTurn(input)),
     // eslint-disable-next-line @typescript-eslint/require-await -- A bad handle has to reject.
@@ -69,8 +62,8 @@ export function createRuntime(acpx: Acpx, registry: Registry): ControlledRuntime
     setModel: (input) => control(input, "model", (each, given) => each.setModel(given)),
     setConfigOption: (input) =>
       control(input, input.key, (each, given) => each.setConfigOption(given)),
-    close: (input) => closeSession(registry, input).then(() => undefined),
-    prepareFreshSession: (input) => closeSession(registry, input, "reset").then(() => undefined),
+    close: (input) => registry.close(input).then(() => undefined),
+    prepareFreshSession: (input) => registry.close(input, "reset").then(() => undefined),
 
     findSession: (input) => acpx.reader.findSession(input),
     async getCapabilities(input) {
@@ -79,8 +72,8 @@ export function createRuntime(acpx: Acpx, registry: Registry): ControlledRuntime
     },
     async getStatus(input) {
       const { historyTrimmed } = read(input.handle);
-      const { reader } = registry.find(nameOf(input.handle))?.agent ?? acpx;
-      const status = await reader.getStatus(input);
+      const agent = registry.find(nameOf(input.handle))?.seat.agent;
+      const status = await (agent?.connection.runtime ?? acpx.reader).getStatus(input);
       if (!historyTrimmed) return status;
       const details = { ...status.details, historyTrimmed };
       return { ...status, summary: `${TRIMMED} ${status.summary ?? ""}`, details };
@@ -99,22 +92,8 @@ export function createRuntime(acpx: Acpx, registry: Registry): ControlledRuntime
   return runtime;
 }
 
-export async function closeSession(
-  registry: Registry,
-  input: CloseSessionInput,
-  kind?: CloseKind,
-): Promise<CleanupReport> {
-  const name = nameOf(input.handle);
-  const { discardPersistentState, reason } = parseInput(closeInput, input, "input for a close");
-  kind ??= discardPersistentState ? "discard" : "release";
-  return registry.close(name, kind, reason ?? undefined);
-}
-
 /** History and send for our own sessions, once the requester has been allowed them. */
-export function talkThrough(
-  { store }: Acpx,
-  runtime: ControlledRuntime,
-): Required<Omit<HostSessions<AcpSessionRow>, "rows">> {
+export function talkThrough({ store }: Acpx, runtime: ControlledRuntime): Talk {
   return {
     async history({ recordId }) {
       const record = await store.load(recordId);
@@ -123,8 +102,7 @@ export function talkThrough(
     async send({ key, recordId, agent = "unknown" }, text) {
       const record = await store.load(recordId);
       if (!record || isDiscarded(record)) throw discardedError(key);
-      const mode = recordId === key ? "persistent" : "oneshot";
-      return sendMessage(runtime, handleOf(record, agent, mode), text);
+      return sendMessage(runtime, handleOf(record, agent, key), text);
     },
   };
 }

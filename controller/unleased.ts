@@ -9,17 +9,10 @@ import {
   LEASE_FLAG,
   withoutLeaseMarkers,
   wordsOf,
-  type RecordSummary,
-  type SessionState,
 } from "../conversations/index.ts";
-import {
-  canonical,
-  leaseIdOf,
-  traceTree,
-  unknown,
-  type Observer,
-  type Target,
-} from "../leases/internal.ts";
+import type { RecordSummary, SessionState } from "../conversations/index.ts";
+import { canonical, leaseIdOf, traceTree, unknown } from "../leases/internal.ts";
+import type { Observer, Target } from "../leases/internal.ts";
 import { variableOf, type ProcessTable } from "../platform/table.ts";
 import type { LiveProcess } from "../platform/types.ts";
 import { GATEWAY_VARIABLE } from "../wrapper/protocol.ts";

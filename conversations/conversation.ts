@@ -1,24 +1,17 @@
 /** What is stored of a session, and what a request does to that. Only a request replaces it. */
+import { createHash } from "node:crypto";
 import { resolve } from "node:path";
 import type { AcpRuntimeEnsureInput, AcpSessionRecord, AcpSessionStore } from "acpx/runtime";
-import { canonical, expandHome } from "../leases/internal.ts";
+import { canonical, expandHome, type LeaseHost } from "../leases/internal.ts";
 import { resolveOwner, type AcpSessionOwner } from "../owners/index.ts";
 import type { SessionOwnerFields } from "../visibility/index.ts";
+import { archive, nameOfCopy } from "./archive.ts";
 import { commandNow, isNamedBy, isSameAgent, isSameFolder } from "./identity.ts";
 import type { Agents, ConversationName } from "./identity.ts";
-import type { RecordSummary } from "./records.ts";
+import { identityOf, isDiscarded, withCommand, withEnv, type Identity } from "./record.ts";
 import type { SessionState } from "./state.ts";
-import {
-  commandOf,
-  identityOf,
-  isDiscarded,
-  withCommand,
-  withEnv,
-  type RecordStore,
-} from "./store.ts";
+import type { RecordStore } from "./store.ts";
 import { createWriter } from "./writer.ts";
-
-export { StoreError } from "./writer.ts";
 
 export type EnsureSessionInput = AcpRuntimeEnsureInput & SessionOwnerFields;
 
@@ -33,13 +26,19 @@ export type Request = {
 /** A conversation that an agent can be started for. The record has the agent's present command. */
 export type Stored = { record: AcpSessionRecord; agent?: string; isAdopted?: boolean };
 
-type Sources = { state: SessionState; store: RecordStore; agents: Agents; cwd: string };
+export type Sources = {
+  state: SessionState;
+  host: LeaseHost;
+  store: RecordStore;
+  agents: Agents;
+  cwd: string;
+};
 
 export class Conversation {
   readonly key: string;
   readonly isOneShot: boolean;
   #recordId: string | undefined;
-  #lastSeen: Pick<RecordSummary, "createdAt" | "sessionId" | "isDiscarded"> | undefined;
+  #lastSeen: (Identity & { isDiscarded?: boolean }) | undefined;
   /** The variables of the last ensure that gave any. A running agent's runtime has older ones. */
   #env: Record<string, string> | undefined;
   readonly #sources: Sources;
@@ -64,32 +63,30 @@ export class Conversation {
     } catch {
       // A close has to work with no file descriptor free, so the last reading has to do.
     }
-    const stored = this.#lastSeen;
-    if (stored && !isNamedBy(name, stored, () => owners.notesOn(this.key, stored)))
-      return "replaced";
-    return stored?.isDiscarded ? "discarded" : "current";
+    if (this.#lastSeen && !isNamedBy(name, this.#lastSeen, owners)) return "replaced";
+    return this.#lastSeen?.isDiscarded ? "discarded" : "current";
   }
 
   /** Changes nothing. Throws if the request contradicts the session's owner. */
-  async examine(given: EnsureSessionInput, gatewayInstanceId: string): Promise<Request> {
-    const { state, agents, cwd } = this.#sources;
-    const owner = resolveOwner(state, gatewayInstanceId, this.key, given);
-    const record = await this.#load();
+  async examine(given: EnsureSessionInput): Promise<Request> {
+    const { state, host, store, agents, cwd } = this.#sources;
+    const owner = resolveOwner(state, host.observer.gatewayInstanceId, this.key, given);
+    const record = this.#recordId === undefined ? undefined : await store.load(this.#recordId);
     const folder = given.cwd?.trim() ? resolve(expandHome(given.cwd.trim())) : undefined;
     if (!record || isDiscarded(record)) return { input: { ...given, cwd: folder ?? cwd }, owner };
 
+    const input = { ...given, cwd: folder ?? record.cwd };
     const notes = state.owners.notesOn(this.key, identityOf(record));
     const sessionIds = [record.acpSessionId, ...(notes.formerSessionIds ?? [])];
     const isSame =
       sessionIds.includes(given.resumeSessionId || record.acpSessionId) &&
-      isSameFolder(record.cwd, notes, folder ?? record.cwd) &&
-      isSameAgent(commandOf(record), notes, given.agent, agents);
-    const input = { ...given, cwd: folder ?? record.cwd };
+      isSameFolder(record.cwd, notes, input.cwd) &&
+      isSameAgent(record.agentArgv ?? record.agentCommand, notes, given.agent, agents);
     return { input, owner, continues: isSame ? record : undefined };
   }
 
   /** Starts no agent: the next turn does. */
-  async reopen(request: Request, record: AcpSessionRecord): Promise<AcpSessionRecord> {
+  async reopen(request: Request, record: AcpSessionRecord): Promise<void> {
     const { cwd: wanted, sessionOptions } = request.input;
     // An agent may file a conversation under its folder's name, so the name stays while it leads there.
     const cwd = canonical(record.cwd) === canonical(wanted) ? record.cwd : wanted;
@@ -99,19 +96,14 @@ export class Conversation {
       const { store } = this.#sources;
       await store.update(record.acpxRecordId, (stored) => withEnv({ ...stored, ...open }, env));
     }
-    return this.#noteOpen(request, { ...record, cwd });
+    await this.#noteOpen(request, record);
   }
 
   /** Called once ACPX has stored the record of a new conversation. */
-  async noteBegun(
-    request: Request,
-    recordId: string | undefined,
-    leaseId: string,
-  ): Promise<AcpSessionRecord> {
+  async noteBegun(request: Request, recordId?: string, leaseId?: string): Promise<void> {
     this.#recordId = recordId;
-    const record = await this.#load();
-    if (!record) throw new Error("its record could not be read back.");
-    return this.#noteOpen(request, record, leaseId);
+    const isAdopted = request.input.resumeSessionId ? true : undefined;
+    await this.#noteOpen(request, await this.load(), { leaseId, isAdopted });
   }
 
   noteLease(leaseId: string): Promise<void> {
@@ -119,16 +111,20 @@ export class Conversation {
     return this.#sources.state.owners.update({ sessionKey, recordId, leaseId });
   }
 
+  async load(): Promise<AcpSessionRecord> {
+    const record = await this.#sources.store.load(this.#recordId ?? this.key);
+    if (!record) throw new Error(`ACP session not found: ${this.#recordId}`);
+    return record;
+  }
+
   /** Throws unless the conversation that the handle names can go on. */
   async read(name: ConversationName): Promise<Stored> {
     const { state, agents } = this.#sources;
-    const record = await this.#load();
-    if (!record) throw new Error(`ACP session not found: ${this.#recordId}`);
-    const notes = state.owners.notesOn(this.key, identityOf(record));
-    if (!isNamedBy(name, identityOf(record), () => notes)) throw replacedError(this.key);
+    const record = await this.load();
+    if (!isNamedBy(name, identityOf(record), state.owners)) throw replacedError(this.key);
     if (isDiscarded(record)) throw discardedError(this.key);
-    const { agent, isAdopted } = notes;
-    const command = commandNow(commandOf(record), agent, agents);
+    const { agent, isAdopted } = state.owners.notesOn(this.key, identityOf(record));
+    const command = agent && commandNow(record.agentArgv ?? record.agentCommand, agent, agents);
     return { record: command ? withCommand(record, command) : record, agent, isAdopted };
   }
 
@@ -138,32 +134,35 @@ export class Conversation {
     return createWriter(this.#sources, this.key, () => this.#env, resumed);
   }
 
-  archiveLost(record: AcpSessionRecord): Promise<string> {
-    return this.#sources.store.archiveLost(record, this.key);
+  /** Archives it permanently: the next discard would overwrite the usual copy. Resolves to the path. */
+  archiveLost({ acpxRecordId: recordId, createdAt }: AcpSessionRecord): Promise<string> {
+    const hash = createHash("sha256").update(`${recordId} ${createdAt}`).digest("hex");
+    const name = nameOfCopy(Date.parse(createdAt) || 0, hash.slice(0, 32));
+    const reason = "its agent can no longer resume it";
+    return archive(this.#sources.state, { recordId, sessionKey: this.key, reason, name });
   }
 
   async markClosed(discards: boolean): Promise<void> {
     if (this.#recordId !== undefined) await this.#sources.store.close(this.#recordId, discards);
   }
 
-  /** `leaseId` is that of the agent that has begun the conversation, if it is a new one. */
   async #noteOpen(
     { input, owner }: Request,
     record: AcpSessionRecord,
-    leaseId?: string,
-  ): Promise<AcpSessionRecord> {
-    const { createdAt } = (this.#lastSeen = { ...identityOf(record), isDiscarded: false });
-    const isAdopted = leaseId !== undefined && !!input.resumeSessionId;
+    { leaseId, isAdopted }: { leaseId?: string; isAdopted?: boolean } = {},
+  ): Promise<void> {
+    const { createdAt } = (this.#lastSeen = identityOf(record));
+    const conversation = {
+      createdAt,
+      folder: canonical(input.cwd),
+      ...(isAdopted && { isAdopted }),
+    };
+    const session = { sessionKey: this.key, agent: input.agent, recordId: this.#recordId, owner };
     await this.#sources.state.owners.update({
-      ...{ sessionKey: this.key, agent: input.agent, recordId: this.#recordId, owner },
-      ...(leaseId !== undefined && { leaseId }),
-      conversation: { createdAt, folder: canonical(record.cwd), ...(isAdopted && { isAdopted }) },
+      ...session,
+      ...(leaseId && { leaseId }),
+      conversation,
     });
-    return record;
-  }
-
-  async #load(): Promise<AcpSessionRecord | undefined> {
-    return this.#recordId === undefined ? undefined : this.#sources.store.load(this.#recordId);
   }
 }
 

@@ -1,11 +1,9 @@
 /** What makes a conversation the same one. When in doubt, it is. */
 import { resolve } from "node:path";
 import { canonical } from "../leases/internal.ts";
-import type { Notes } from "../owners/index.ts";
+import type { Notes, OwnerStore } from "../owners/index.ts";
+import type { Identity } from "./record.ts";
 import { isCommandOf, type AgentCommand } from "./stored-command.ts";
-
-/** A record's `createdAt` lasts as long as its conversation. The agent's id for it may not. */
-export type Identity = { createdAt: number; sessionId: string };
 
 /** What a handle says. With neither `createdAt` nor a session id, it means the one that is stored. */
 export type ConversationName = {
@@ -23,21 +21,18 @@ export function namesAny({ createdAt, sessionIds = [] }: ConversationName): bool
 }
 
 /** A handle that plain ACPX made has only the agent's id. */
-export function isNamedBy(
-  name: ConversationName,
-  stored: Identity,
-  readNotes: () => Notes,
-): boolean {
+export function isNamedBy(name: ConversationName, stored: Identity, owners: OwnerStore): boolean {
   if (name.createdAt !== undefined) return name.createdAt === stored.createdAt;
   if (namesAny(name) || name.sessionIds?.includes(stored.sessionId)) return true;
-  return !!readNotes().formerSessionIds?.some((id) => name.sessionIds?.includes(id));
+  return !!owners
+    .notesOn(name.key, stored)
+    .formerSessionIds?.some((id) => name.sessionIds?.includes(id));
 }
 
 /** A folder is its real path, even once the link that it was opened through has gone. */
 export function isSameFolder(stored: string, { folder }: Notes, wanted: string): boolean {
-  return (
-    resolve(stored) === resolve(wanted) || [canonical(stored), folder].includes(canonical(wanted))
-  );
+  if (resolve(stored) === resolve(wanted)) return true;
+  return [canonical(stored), folder].includes(canonical(wanted));
 }
 
 /** An agent is its name. Only where that is not known does its command have to tell. */
@@ -56,12 +51,11 @@ export function isSameAgent(
 /** How a conversation's agent is run now, if that is not as it was stored. */
 export function commandNow(
   stored: AgentCommand,
-  agent: string | undefined,
+  agent: string,
   agents: Agents,
-): AgentCommand | undefined {
-  if (agent === undefined) return undefined;
+): AgentCommand | false {
   const configured = agents.resolve(agent);
   // ACPX takes a name that it does not know for a command.
-  const isUnknown = [configured].flat().join(" ") === agent;
-  return isUnknown || isCommandOf(stored, agent, configured) ? undefined : configured;
+  const isKnown = [configured].flat().join(" ") !== agent;
+  return isKnown && !isCommandOf(stored, agent, configured) && configured;
 }

@@ -2,7 +2,9 @@
 export * from "./conversation.ts";
 export { isNamedBy, namesAny, type Agents, type ConversationName } from "./identity.ts";
 export * from "./prune.ts";
+export { hasAnswer, identityOf, isDiscarded } from "./record.ts";
 export type { RecordSummary } from "./records.ts";
 export * from "./state.ts";
-export { hasAnswer, identityOf, isDiscarded, RecordStore } from "./store.ts";
+export { RecordStore } from "./store.ts";
 export * from "./stored-command.ts";
+export { StoreError } from "./writer.ts";

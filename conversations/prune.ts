@@ -18,8 +18,9 @@ type Options = {
 
 export async function prune(state: SessionState, options: Options): Promise<PruneReport> {
   const { closedBefore, dryRun, isInUse } = options;
+  const { owners } = state;
   const isOld = (record: RecordSummary | undefined): boolean =>
-    !!record?.closed && closedAtOf(record) <= closedBefore;
+    !!record?.closed && record.closedAt <= closedBefore;
   const hasLease = watchLeases(state);
   const drafts = findDrafts(state);
   if (!dryRun) await removeAll(drafts.abandoned);
@@ -29,7 +30,13 @@ export async function prune(state: SessionState, options: Options): Promise<Prun
   if (candidates.length === 0) return { sessions: [] };
   const staying = [...byKey].filter(([, records]) => !records.every(isOld)).map(([key]) => key);
   const links = await findLinks(state, staying);
-  const archives = await findArchives(state);
+  const copies = await Promise.all(
+    archiveFolders(state).map((each) => state.records.readFolder(each)),
+  );
+  const archives = Map.groupBy(
+    copies.flatMap((each) => [...each]),
+    ([, copy]) => copy.recordId,
+  );
 
   const report: PruneReport = { sessions: [] };
   for (const [sessionKey, records] of candidates) {
@@ -39,17 +46,16 @@ export async function prune(state: SessionState, options: Options): Promise<Prun
     if (old.length === 0) continue;
     // One-shot runs share a key, and so an owner.
     const left = records.filter((record) => !old.includes(record));
-    const paths = [
-      ...old.flatMap(({ recordId }) => drafts.of(recordId)),
-      ...old.flatMap(({ recordId }) => state.records.copiesOf(recordId)),
-      ...old.flatMap(({ recordId }) => archives.get(recordId)?.map(([path]) => path) ?? []),
-      ...(left.length === 0 && state.owners.has(sessionKey)
-        ? [state.owners.pathOf(sessionKey)]
-        : []),
-    ];
+    const paths = old.flatMap(({ recordId }) => [
+      ...(drafts.byRecord.get(recordId) ?? []),
+      ...state.records.copiesOf(recordId),
+      ...(archives.get(recordId) ?? []).map(([path]) => path),
+    ]);
+    if (left.length === 0 && owners.has(sessionKey)) paths.push(owners.pathOf(sessionKey));
+    const closedAt = Math.max(...old.map((record) => record.closedAt));
     try {
       if (!dryRun) await remove(state, sessionKey, paths, left);
-      report.sessions.push({ sessionKey, closedAt: Math.max(...old.map(closedAtOf)), paths });
+      report.sessions.push({ sessionKey, closedAt, paths });
     } catch (error) {
       report.problem = `a session could not be removed: ${describeFailure(error)}`;
       state.emit({ type: "problem", sessionKey, reason: report.problem });
@@ -100,19 +106,4 @@ async function findLinks({ owners }: SessionState, staying: string[]): Promise<S
     }
   }
   return links;
-}
-
-/** By the id of the record that each is a copy of. */
-async function findArchives(state: SessionState): Promise<Map<string, [string, RecordSummary][]>> {
-  const found = await Promise.all(
-    archiveFolders(state).map((each) => state.records.readFolder(each)),
-  );
-  return Map.groupBy(
-    found.flatMap((each) => [...each]),
-    ([, { recordId }]) => recordId,
-  );
-}
-
-function closedAtOf({ closedAt = 0, lastUsedAt }: RecordSummary): number {
-  return Math.max(closedAt, lastUsedAt);
 }

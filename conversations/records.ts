@@ -3,99 +3,86 @@ import { existsSync } from "node:fs";
 import { basename, join } from "node:path";
 import { unescape } from "node:querystring";
 import { z } from "zod";
-import { namesIn, UNREADABLE, type Format, type StateFiles } from "../leases/internal.ts";
-import type { RowRecord } from "../owners/index.ts";
+import { namesIn, UNREADABLE, type StateFiles } from "../leases/internal.ts";
 import { skimRecord } from "./skim.ts";
-import type { AgentCommand } from "./stored-command.ts";
 
-export type RecordSummary = RowRecord & {
-  sessionId: string;
-  command: AgentCommand;
-  closedAt?: number;
-  isDiscarded: boolean;
-  pid?: number;
-  agentStartedAt?: number;
-};
+type Message = Partial<Record<"User" | "Agent", { id?: string; content?: { Text?: string }[] }>>;
 
-const ONE_SHOT = encodeURIComponent(":oneshot:");
 /** How much ACPX keeps of a conversation. */
 const MOST_MESSAGES = 200;
 const MOST_CHARS = 8000;
 
 const time = z.string().transform((text) => Date.parse(text) || 0);
 
-const FORMAT: Format<RecordSummary> = {
-  maxBytes: 16 * 1024 * 1024,
-  skim: skimRecord,
-  schema: z
-    .object({
-      schema: z.literal("acpx.session.v1"),
-      acpx_record_id: z.string(),
-      acp_session_id: z.string().default(""),
-      name: z.string().nullish(),
-      agent_command: z.string(),
-      agent_argv: z.array(z.string()).nonempty().nullish(),
-      cwd: z.string().default(""),
-      created_at: time.default(0),
-      last_used_at: time.default(0),
-      closed: z.boolean().nullish(),
-      closed_at: time.nullish(),
-      messages: z.array(z.unknown()).default([]),
-      acpx: z.object({ reset_on_next_ensure: z.unknown().optional() }).nullish(),
-      pid: z.number().nullish(),
-      agent_started_at: time.nullish(),
-    })
-    .transform((raw) => {
-      const isOneShot = raw.acpx_record_id.startsWith(`${raw.name ?? ""}:oneshot:`);
-      return {
-        recordId: raw.acpx_record_id,
-        sessionKey: isOneShot && raw.name ? raw.name : raw.acpx_record_id,
-        sessionId: raw.acp_session_id,
-        command: raw.agent_argv ?? raw.agent_command,
-        cwd: raw.cwd,
-        createdAt: raw.created_at,
-        lastUsedAt: raw.last_used_at,
-        closed: raw.closed === true,
-        closedAt: raw.closed_at ?? undefined,
-        isDiscarded: raw.acpx?.reset_on_next_ensure === true,
-        messageCount: raw.messages.length,
-        full: isFull(raw.messages) ? { firstMessageId: firstIdOf(raw.messages) } : undefined,
-        hasCutText: raw.messages.some(hasCutText),
-        pid: raw.pid ?? undefined,
-        agentStartedAt: raw.agent_started_at ?? undefined,
-      };
-    }),
-};
+const fields = z.object({
+  schema: z.literal("acpx.session.v1"),
+  acpx_record_id: z.string(),
+  acp_session_id: z.string().default(""),
+  name: z.string().nullish(),
+  agent_command: z.string(),
+  agent_argv: z.array(z.string()).nonempty().nullish(),
+  cwd: z.string().default(""),
+  created_at: time.default(0),
+  last_used_at: time.default(0),
+  closed: z.boolean().nullish(),
+  closed_at: time.nullish(),
+  messages: z.array(z.unknown()).default([]),
+  acpx: z.object({ reset_on_next_ensure: z.unknown().optional() }).nullish(),
+  pid: z.number().nullish(),
+  agent_started_at: time.nullish(),
+});
+
+const schema = fields.transform(({ acpx_record_id: recordId, name, messages, ...raw }) => ({
+  recordId,
+  sessionKey: name && recordId.startsWith(`${name}:oneshot:`) ? name : recordId,
+  sessionId: raw.acp_session_id,
+  command: raw.agent_argv ?? raw.agent_command,
+  cwd: raw.cwd,
+  createdAt: raw.created_at,
+  lastUsedAt: raw.last_used_at,
+  closed: raw.closed === true,
+  closedAt: Math.max(raw.closed_at ?? 0, raw.last_used_at),
+  isDiscarded: raw.acpx?.reset_on_next_ensure === true,
+  messageCount: messages.length,
+  full: isFull(messages) ? { firstMessageId: firstIdOf(messages) } : undefined,
+  hasCutText: messages.some(hasCutText),
+  pid: raw.pid ?? undefined,
+  agentStartedAt: raw.agent_started_at ?? undefined,
+}));
+
+const FORMAT = { schema, maxBytes: 16 * 1024 * 1024, skim: skimRecord };
+
+export type RecordSummary = z.output<typeof schema>;
 
 /** A record stays in the state directory where it is found. New ones go to the first. */
 export class Records {
   readonly folders: string[];
-  readonly #stateDirs: [string, ...string[]];
   readonly #files: StateFiles;
 
-  constructor(stateDirs: [string, ...string[]], files: StateFiles) {
-    this.#stateDirs = stateDirs;
+  constructor(stateDirs: string[], files: StateFiles) {
     this.folders = stateDirs.map((stateDir) => join(stateDir, "sessions"));
     this.#files = files;
   }
 
-  locate(recordId: string): { stateDir: string; path: string } {
-    const pathIn = (stateDir: string): string => join(stateDir, "sessions", fileName(recordId));
-    const stateDir = this.#stateDirs.find((each) => existsSync(pathIn(each))) ?? this.#stateDirs[0];
-    return { stateDir, path: pathIn(stateDir) };
+  /** The first is the one in use. */
+  copiesOf(recordId: string): string[] {
+    return this.folders.map((folder) => join(folder, fileName(recordId))).filter(existsSync);
+  }
+
+  pathOf(recordId: string): string {
+    return this.copiesOf(recordId)[0] ?? join(this.folders[0] ?? "", fileName(recordId));
   }
 
   find(recordId: string): RecordSummary | undefined {
-    const record = this.#files.read(this.locate(recordId).path, FORMAT);
+    const record = this.#files.read(this.pathOf(recordId), FORMAT);
     return record !== UNREADABLE && record?.recordId === recordId ? record : undefined;
   }
 
-  /** The ids of one-shot runs by their key, from the files' names alone. */
-  listOneShots(): Map<string, string[]> {
-    const ids = this.#names()
-      .filter((name) => name.includes(ONE_SHOT))
-      .map((name) => unescape(name.slice(0, -".json".length)));
-    return Map.groupBy(ids, (id) => id.slice(0, id.lastIndexOf(":oneshot:")));
+  /** From the files' names alone. */
+  listIds(): string[] {
+    const names = this.folders.flatMap((folder) => namesIn(folder));
+    const files = [...new Set(names)].filter((name) => name.endsWith(".json"));
+    return files.map((name) => unescape(basename(name, ".json")));
   }
 
   async all(): Promise<RecordSummary[]> {
@@ -112,26 +99,7 @@ export class Records {
   readFolder(folder: string): Promise<Map<string, RecordSummary>> {
     return this.#files.readFolder(folder, FORMAT);
   }
-
-  /** The first is the one in use. */
-  copiesOf(recordId: string): string[] {
-    return this.folders.map((folder) => join(folder, fileName(recordId))).filter(existsSync);
-  }
-
-  count(): number {
-    return new Set(this.#names()).size;
-  }
-
-  #names(): string[] {
-    return this.folders
-      .flatMap((folder) => namesIn(folder))
-      .filter((name) => name.endsWith(".json"));
-  }
 }
-
-type Message = Partial<
-  Record<"User" | "Agent", { id?: string; content?: { Text?: string }[] }>
-> | null;
 
 export function isFull(messages: unknown[]): boolean {
   return messages.length >= MOST_MESSAGES;
@@ -142,7 +110,7 @@ export function firstIdOf(messages: unknown[]): string | undefined {
 }
 
 function hasCutText(message: unknown): boolean {
-  const { User, Agent = User } = (message as Message) ?? {};
+  const { User, Agent = User } = Object(message) as Message;
   return !!Agent?.content?.some(({ Text }) => Text?.length === MOST_CHARS && Text.endsWith("..."));
 }
 

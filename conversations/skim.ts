@@ -10,10 +10,7 @@ const MESSAGE = /\{\s*"(User|Agent)":/g;
 
 /** A record's fields, with a placeholder for each message that begins near its start. */
 export function skimRecord(path: string): object {
-  const [head, tail] = withFile(path, (fd) => [
-    readAt(fd, 0, Buffer.alloc(END_BYTES)),
-    readAt(fd, fstatSync(fd).size - END_BYTES, Buffer.alloc(END_BYTES)),
-  ]);
+  const { head, tail } = readEnds(path);
   return {
     ...parseAtFirst(head, CONVERSATION, (index) => `${head.slice(0, index)}}`),
     ...parseAtFirst(tail, AFTER_CONVERSATION, (index) => `{${tail.slice(index)}`),
@@ -33,16 +30,15 @@ function parseAtFirst(text: string, key: RegExp, cut: (index: number) => string)
   return {};
 }
 
-function withFile<T>(path: string, use: (fd: number) => T): T {
+function readEnds(path: string): { head: string; tail: string } {
   // A named pipe must not block the host.
   const fd = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
+  const buffer = Buffer.alloc(END_BYTES);
+  const readAt = (position: number): string =>
+    buffer.toString("utf8", 0, readSync(fd, buffer, 0, END_BYTES, position));
   try {
-    return use(fd);
+    return { head: readAt(0), tail: readAt(fstatSync(fd).size - END_BYTES) };
   } finally {
     closeSync(fd);
   }
-}
-
-function readAt(fd: number, position: number, buffer: Buffer): string {
-  return buffer.toString("utf8", 0, readSync(fd, buffer, 0, buffer.length, position));
 }

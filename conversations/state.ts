@@ -4,6 +4,7 @@ import { OwnerStore } from "../owners/index.ts";
 import { Records } from "./records.ts";
 
 export const OWNERS_FOLDER = "owners";
+const ONE_SHOT = ":oneshot:";
 
 /** A state directory, with what sessions keep in it. */
 export type SessionState = StateDir & { owners: OwnerStore; records: Records };
@@ -20,7 +21,9 @@ export function archiveFolders({ path }: StateDir): [all: string, discarded: str
 /** Makes the key of each one-shot run that plain ACPX stored lead to its newest record. */
 export async function indexOneShots({ owners, records, emit }: SessionState): Promise<void> {
   try {
-    for (const [sessionKey, ids] of records.listOneShots()) {
+    const oneShots = records.listIds().filter((id) => id.includes(ONE_SHOT));
+    const byKey = Map.groupBy(oneShots, (id) => id.slice(0, id.lastIndexOf(ONE_SHOT)));
+    for (const [sessionKey, ids] of byKey) {
       if (owners.has(sessionKey)) continue;
       const runs = ids.flatMap((id) => records.find(id) ?? []);
       const newest = runs.sort((a, b) => a.createdAt - b.createdAt).at(-1);

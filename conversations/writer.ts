@@ -1,9 +1,12 @@
+import { randomUUID } from "node:crypto";
 import type { AcpSessionRecord, AcpSessionStore } from "acpx/runtime";
 import { causeOf, describeFailure } from "../leases/internal.ts";
 import { errorCode } from "../platform/errors.ts";
+import { archive, nameOfCopy } from "./archive.ts";
+import { hasAnswer, identityOf, isDiscarded, withEnv } from "./record.ts";
 import { firstIdOf, isFull } from "./records.ts";
 import type { SessionState } from "./state.ts";
-import { hasAnswer, identityOf, withEnv, type RecordStore } from "./store.ts";
+import type { RecordStore } from "./store.ts";
 
 const MOST_FORMER_IDS = 10;
 
@@ -30,7 +33,19 @@ export function createWriter(
   readEnv: () => Record<string, string> | undefined,
   resumed?: AcpSessionRecord,
 ): AcpSessionStore {
-  let before = resumed && snapshotOf(resumed);
+  // ACPX goes on changing the record that it has saved.
+  let before = resumed && { ...resumed, messages: [...resumed.messages] };
+
+  /** Of the conversations that were discarded on purpose, only a session's last is kept. */
+  async function archiveStored(recordId: string): Promise<void> {
+    if (state.records.copiesOf(recordId).length === 0) return;
+    const record = await store.load(recordId);
+    const isEmpty = record?.messages.length === 0;
+    if (isEmpty && !state.owners.notesOn(sessionKey, identityOf(record)).isAdopted) return;
+    const reason = record ? "its conversation is being replaced" : "it could not be read";
+    const name = record && isDiscarded(record) ? undefined : nameOfCopy(Date.now(), randomUUID());
+    await archive(state, { recordId, sessionKey, reason, name });
+  }
 
   /** Notes what ACPX is about to forget: an earlier id of the conversation, or how it began. */
   async function updateNotes(record: AcpSessionRecord, last: AcpSessionRecord): Promise<void> {
@@ -47,12 +62,11 @@ export function createWriter(
   }
 
   async function save(record: AcpSessionRecord): Promise<void> {
-    const isReplaced =
-      !before || (before.acpSessionId !== record.acpSessionId && hasAnswer(before));
-    if (isReplaced) await store.archiveBeforeReplacing(record.acpxRecordId, sessionKey);
+    const hasNewId = before?.acpSessionId !== record.acpSessionId;
+    if (!before || (hasNewId && hasAnswer(before))) await archiveStored(record.acpxRecordId);
     if (before) await updateNotes(record, before);
     await store.save(withEnv(record, readEnv()));
-    before = snapshotOf(record);
+    before = { ...record, messages: [...record.messages] };
   }
 
   return {
@@ -62,9 +76,4 @@ export function createWriter(
         throw causeOf(error) === undefined ? error : new StoreError(error, state.path);
       }),
   };
-}
-
-/** ACPX goes on changing the record that it has saved. */
-function snapshotOf(record: AcpSessionRecord): AcpSessionRecord {
-  return { ...record, messages: [...record.messages] };
 }

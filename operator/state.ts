@@ -78,7 +78,7 @@ export async function inspectState(
   const leases = await state.leases.unfinished();
   const leased = leases.map((lease) => new LeaseTarget(state, lease));
   const trees = await inspect(scope, leased, leases);
-  const count = maxRecords === undefined ? 0 : state.records.count();
+  const count = maxRecords === undefined ? 0 : state.records.listIds().length;
   if (count <= (maxRecords ?? 0)) return { sessions: await listRows(scope, trees), trees };
   const sessions = listRowsOf(state, trees);
   return { sessions, trees, unlisted: count - sessions.length };

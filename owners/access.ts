@@ -1,12 +1,7 @@
 /** List, status, history and send, under the visibility model. */
 import type { AcpRuntimeTurnResult } from "acpx/runtime";
-import {
-  checkSessionAccess,
-  normalizeSessionOwner,
-  type SessionAction,
-  type SessionRow,
-  type SessionVisibilityInput,
-} from "../visibility/index.ts";
+import { checkSessionAccess, normalizeSessionOwner } from "../visibility/index.ts";
+import type { SessionAction, SessionRow, SessionVisibilityInput } from "../visibility/index.ts";
 import { findRow, listRows, type AcpSessionRow, type RowSource } from "./rows.ts";
 
 export type Requester = Omit<SessionVisibilityInput, "row">;
@@ -19,6 +14,8 @@ export type HostSessions<Row extends SessionRow> = {
   history?(row: Row): Promise<HistoryMessage[]>;
   send?(row: Row, text: string): Promise<Reply>;
 };
+
+export type Talk = Required<Omit<HostSessions<AcpSessionRow>, "rows">>;
 
 export type SessionOperations<Row> = {
   list(): Promise<(AcpSessionRow | Row)[]>;
@@ -33,7 +30,7 @@ export class SessionAccessError extends Error {
 }
 
 export function createOperations<Row extends SessionRow>(
-  source: RowSource & Required<Omit<HostSessions<AcpSessionRow>, "rows">>,
+  source: RowSource & Talk,
   requester: Requester,
   host: HostSessions<Row> = { rows: [] },
 ): SessionOperations<Row> {

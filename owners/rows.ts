@@ -1,13 +1,11 @@
-import {
-  inspect,
-  LeaseTarget,
-  sumUsage,
-  type AcpxProcessLease,
-  type Activity,
-  type Observer,
-  type StateDir,
-  type TreeStatus,
-  type TreeUsage,
+import { inspect, LeaseTarget, sumUsage } from "../leases/internal.ts";
+import type {
+  AcpxProcessLease,
+  Activity,
+  Observer,
+  StateDir,
+  TreeStatus,
+  TreeUsage,
 } from "../leases/internal.ts";
 import { createPacer } from "../platform/pace.ts";
 import type { Platform } from "../platform/types.ts";
@@ -110,11 +108,8 @@ export function isTrimmed(record: RowRecord, ours: OwnerRecord | undefined): boo
 async function findTrees(source: RowSource, only?: string): Promise<TreeStatus[]> {
   const leases = await source.state.leases.unfinished();
   const wanted = leases.filter(({ sessionKey }) => only === undefined || sessionKey === only);
-  return inspect(
-    source,
-    wanted.map((lease) => new LeaseTarget(source.state, lease)),
-    leases,
-  );
+  const targets = wanted.map((lease) => new LeaseTarget(source.state, lease));
+  return inspect(source, targets, leases);
 }
 
 function toRow(

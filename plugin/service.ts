@@ -7,7 +7,7 @@ import {
 } from "openclaw/plugin-sdk/acp-runtime-backend";
 import {
   commandsOf,
-  createGatewayController,
+  createController,
   type AdjustableOptions,
   type LifecycleController,
 } from "../controller/index.ts";
@@ -127,8 +127,9 @@ export class LifecycleService {
       ...{ stateDir: context.stateDir, rules, commandOf },
       readConfigs: () => [config, this.#api.runtime.config?.current() ?? {}],
     });
-    const { controller, state } = await createGatewayController({ ...options, onEvent }, (launch) =>
-      launches.prepare(launch),
+    const { controller, state } = await createController(
+      { ...options, onEvent },
+      { prepareLaunch: (launch) => launches.prepare(launch) },
     );
     const notices = new Notices(state.owners);
     // A reload gives `start` five seconds, so it is sessions that wait for the reap.

@@ -19,9 +19,12 @@ export class Call {
   readonly kind: "ensure" | "turn" | "control" | "close" | "discard";
   readonly terms: Terms;
   readonly signal: AbortSignal;
+  /** Ends a launch for this call. A cancel signals nothing, so it lets the launch go on. */
+  readonly launch = new AbortController();
+  /** Resolved once a turn has sent its prompt, or has ended without. */
+  readonly prompted = Promise.withResolvers<undefined>();
+  readonly clock = new Clock();
   readonly #aborted = new AbortController();
-  readonly #clock = new Clock();
-  readonly #prompted = Promise.withResolvers<undefined>();
 
   constructor(kind: Call["kind"], terms: Terms = {}) {
     this.kind = kind;
@@ -29,13 +32,13 @@ export class Call {
     this.signal = AbortSignal.any([this.#aborted.signal, terms.signal ?? []].flat());
   }
 
-  /** Resolves once a turn has sent its prompt, or has ended without. */
-  get prompted(): Promise<unknown> {
-    return this.#prompted.promise;
-  }
-
   abort(reason: unknown): void {
     this.#aborted.abort(reason);
+  }
+
+  abortWithLaunch(reason: unknown): void {
+    this.launch.abort(reason);
+    this.abort(reason);
   }
 
   /** Throws if the call has been aborted, or its caller no longer stands by it. */
@@ -50,15 +53,7 @@ export class Call {
 
   startClock(): void {
     const { timeoutMs = 0 } = this.terms;
-    this.#clock.start(timeoutMs, () => this.abort(timedOut(timeoutMs)));
-  }
-
-  stopClock(): void {
-    this.#clock.stop();
-  }
-
-  notePrompt(): void {
-    this.#prompted.resolve(undefined);
+    this.clock.start(timeoutMs, () => this.abort(timedOut(timeoutMs)));
   }
 }
 

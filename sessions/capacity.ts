@@ -1,17 +1,12 @@
-import { settlesWithin } from "../leases/internal.ts";
+import { settlesWithin, unlessAborted } from "../leases/internal.ts";
+import type { IdleWatch } from "./idle.ts";
 
 const RECHECK_MS = 100;
 
 type Limits = { maxLiveSessions?: number; startupTimeoutMs: number };
 
-export type Occupant = {
-  /** Its agent is on its way out already. */
-  readonly isLeaving: boolean;
-  readonly idleSince: number;
-  readonly mayBeReleased: boolean;
-  usesCpu(): Promise<boolean>;
-  release(cause: "evicted"): void;
-};
+/** `isLeaving` means that its agent is on its way out already. */
+type Occupant = { readonly isLeaving: boolean; readonly idle: IdleWatch | undefined };
 
 /** Keeps the number of agents within `maxLiveSessions`. Whoever waits longest is served first. */
 export class Capacity {
@@ -31,18 +26,14 @@ export class Capacity {
   /** Waits for a place, and evicts an idle agent if need be. The place is held until `free`. */
   async admit(occupant: Occupant, signal: AbortSignal): Promise<void> {
     signal.throwIfAborted();
-    const { promise: answered, resolve } = Promise.withResolvers<undefined>();
-    const wake = (): void => resolve(undefined);
-    this.#waiting.set(occupant, wake);
+    const admitted = new Promise<void>((resolve) => this.#waiting.set(occupant, resolve));
+    const answered = unlessAborted(admitted, signal);
     this.balance();
-    if (!this.#waiting.has(occupant)) return;
-
-    signal.addEventListener("abort", wake);
     let isAnswered = await settlesWithin(answered, this.#limits.startupTimeoutMs);
+    // An agent that is on its way out is worth waiting for, beyond the limit.
     while (!isAnswered && (this.#isEvicting || this.#staying < this.#occupants.size)) {
       isAnswered = await settlesWithin(answered, RECHECK_MS);
     }
-    signal.removeEventListener("abort", wake);
     if (!this.#waiting.delete(occupant)) return;
     signal.throwIfAborted();
     throw new Error(
@@ -57,11 +48,11 @@ export class Capacity {
 
   /** Called whenever room may have become free, or an agent idle. */
   balance(): void {
-    for (const [occupant, wake] of this.#waiting) {
+    for (const [occupant, admit] of this.#waiting) {
       if (this.isFull) break;
       this.#occupants.add(occupant);
       this.#waiting.delete(occupant);
-      wake();
+      admit();
     }
     if (!this.#isEvicting && this.#excess > 0) void this.#evict();
   }
@@ -69,17 +60,18 @@ export class Capacity {
   /** The agent that has been idle longest goes first, but one that is still using the CPU goes last. */
   async #evict(): Promise<void> {
     this.#isEvicting = true;
-    const findIdle = (): Occupant[] => [...this.#occupants].filter((each) => each.mayBeReleased);
-    const idle = findIdle();
+    const idle = this.#releasable;
     const hasChoice = idle.length > this.#excess;
     const usesCpu = hasChoice ? await Promise.all(idle.map((each) => each.usesCpu())) : [];
-    const rank = (occupant: Occupant): number => Number(usesCpu[idle.indexOf(occupant)] ?? true);
-    for (const occupant of findIdle().sort(
-      (a, b) => rank(a) - rank(b) || a.idleSince - b.idleSince,
-    )) {
-      if (this.#excess > 0) occupant.release("evicted");
-    }
+    const quiet = this.#releasable.filter((each) => usesCpu[idle.indexOf(each)] === false);
+    for (const each of [...quiet, ...this.#releasable])
+      if (this.#excess > 0) each.release("evicted");
     this.#isEvicting = false;
+  }
+
+  get #releasable(): IdleWatch[] {
+    const watches = [...this.#occupants].flatMap(({ idle }) => (idle?.mayRelease() ? idle : []));
+    return watches.sort((a, b) => a.since - b.since);
   }
 
   /** How many have to leave for all who wait to get in. */

@@ -1,5 +1,4 @@
 export { Call } from "./call.ts";
-export type { CloseKind } from "./close.ts";
 export * from "./owned.ts";
 export * from "./registry.ts";
 export * from "./turn.ts";

@@ -1,122 +1,92 @@
 import type { SessionState } from "../conversations/index.ts";
-import {
-  combineReports,
-  isCleared,
-  settlesWithin,
-  type CleanupReport,
-} from "../leases/internal.ts";
+import { combineReports, isCleared, settlesWithin } from "../leases/internal.ts";
+import type { CleanupReport } from "../leases/internal.ts";
 import type { SessionOwnerFields } from "../visibility/index.ts";
 import type { Registry } from "./registry.ts";
+import type { Session } from "./session.ts";
 
 export type OwnedCloseReport = CleanupReport & {
   /** The sessions that were closed, deepest first. */
   sessionKeys: string[];
 };
 
+type Link = { sessionKey: string; owner?: SessionOwnerFields };
+
 /** The head start that deeper sessions get, over all levels together. */
 const HEAD_START_MS = 500;
 
 /** Goes on until none is open, since a session can open another while it is being closed. */
 export async function closeOwned(
-  state: SessionState,
+  { owners, records }: SessionState,
   registry: Registry,
   ownerKey: string,
   reason: string | undefined,
 ): Promise<OwnedCloseReport> {
-  const reports: [key: string, report: CleanupReport][] = [];
-  const hasFailed = (key: string): boolean =>
-    reports.some(
-      ([each, { problem, trees }]) => each === key && (problem ?? !trees.every(isCleared)),
-    );
+  const sessionKeys = new Set<string>();
+  const failedKeys = new Set<string>();
+  const closes: Promise<CleanupReport>[] = [];
 
+  /** One-shot runs share a key, so it can have several sessions. */
+  function closeKey(key: string): void {
+    if (registry.isShutDown || failedKeys.has(key)) return;
+    const sessions = new Set(
+      registry.all.filter((each) => each.conversation.key === key && each.isOpen),
+    );
+    for (const recordId of [key, owners.find(key)?.recordId ?? key]) {
+      if (records.find(recordId)?.closed !== false) continue;
+      sessions.add(registry.sessionOf({ key, recordId, isOneShot: recordId !== key }));
+    }
+    if (sessions.size > 0) sessionKeys.add(key);
+    closes.push(...[...sessions].map(close));
+  }
+
+  async function close(session: Session): Promise<CleanupReport> {
+    const { key, isOneShot } = session.conversation;
+    const report = await session.close({ name: { key, isOneShot }, kind: "release", reason });
+    if (report.problem ?? !report.trees.every(isCleared)) failedKeys.add(key);
+    return report;
+  }
+
+  let reports: CleanupReport[] = [];
   for (;;) {
     // A session that is opened while the stored owners are read is in the registry before or after.
-    const links = [
-      ...ownersInUse(registry),
-      ...(await state.owners.all()),
-      ...ownersInUse(registry),
-    ];
+    const links = [...linksInUse(registry), ...(await owners.all()), ...linksInUse(registry)];
     const levels = findOwned(links, ownerKey);
-    const closes: Promise<(typeof reports)[number]>[] = [];
     for (const level of levels) {
       await settlesWithin(Promise.all(closes), HEAD_START_MS / Math.max(1, levels.length - 1));
-      for (const key of level.filter((each) => !hasFailed(each))) {
-        const ofKey = closeKey(state, registry, key, reason);
-        closes.push(...ofKey.map(async (close) => [key, await close] as (typeof reports)[number]));
-      }
+      level.forEach(closeKey);
     }
-    if (closes.length === 0) break;
-    reports.push(...(await Promise.all(closes)));
+    if (closes.length === reports.length) break;
+    reports = await Promise.all(closes);
   }
-  const trees = reports.flatMap(([, report]) => report.trees);
-  const problems = reports.flatMap(([, { problem }]) => problem ?? []);
-  return {
-    ...combineReports(trees, problems),
-    sessionKeys: [...new Set(reports.map(([key]) => key))],
-  };
+  const trees = reports.flatMap((report) => report.trees);
+  const problems = reports.flatMap(({ problem }) => problem ?? []);
+  return { ...combineReports(trees, problems), sessionKeys: [...sessionKeys] };
 }
 
-function ownersInUse(registry: Registry): { sessionKey: string; owner?: SessionOwnerFields }[] {
+function linksInUse(registry: Registry): Link[] {
   return registry.all.flatMap(({ conversation, requestedOwners }) =>
     requestedOwners.map((owner) => ({ sessionKey: conversation.key, owner })),
   );
 }
 
-/** Closes what is open of a key. One-shot runs share one, so there can be several. */
-function closeKey(
-  { owners, records }: SessionState,
-  registry: Registry,
-  key: string,
-  reason: string | undefined,
-): Promise<CleanupReport>[] {
-  if (registry.isShutDown) return [];
-  const inUse = registry.all.filter(
-    (session) => session.conversation.key === key && session.isOpen,
-  );
-  const stored = [...new Set([key, owners.find(key)?.recordId ?? key])].filter(
-    (recordId) =>
-      records.find(recordId)?.closed === false &&
-      !inUse.some(({ conversation }) => conversation.recordId === recordId),
-  );
-  return [
-    ...inUse.map((session) => session.close({ key, isOneShot: false }, "release", reason)),
-    ...stored.map((recordId) =>
-      registry.close({ key, recordId, isOneShot: recordId !== key }, "release", reason),
-    ),
-  ];
-}
-
 /** The keys below this one, by level, deepest first. A session with two owners goes below both. */
-function findOwned(
-  sessions: { sessionKey: string; owner?: SessionOwnerFields }[],
-  ownerKey: string,
-): string[][] {
-  const links = sessions.flatMap(({ sessionKey, owner }) =>
-    [owner?.ownerSessionKey, owner?.spawnedBy, owner?.parentSessionKey].map((by) => ({
+function findOwned(links: Link[], ownerKey: string): string[][] {
+  const pairs = links.flatMap(({ sessionKey, owner = {} }) =>
+    [owner.ownerSessionKey, owner.spawnedBy, owner.parentSessionKey].map((by) => ({
       by,
       sessionKey,
     })),
   );
-  const owned = Map.groupBy(links, ({ by }) => by);
-  const childrenOf = (key: string): string[] =>
-    owned.get(key)?.map((link) => link.sessionKey) ?? [];
-
-  // Each key comes before all that it owns, except where that would close a cycle.
-  const seen = new Set<string>();
-  const order: string[] = [];
-  (function visit(key: string): void {
-    seen.add(key);
-    for (const child of childrenOf(key)) if (!seen.has(child)) visit(child);
-    order.unshift(key);
-  })(ownerKey);
-
+  const owned = Map.groupBy(pairs, ({ by }) => by);
   const depths = new Map<string, number>();
-  const levels: string[][] = [];
-  for (const key of order) {
-    const depth = depths.get(key) ?? 0;
-    (levels[depth] ??= []).push(key);
-    for (const child of childrenOf(key))
-      depths.set(child, Math.max(depth + 1, depths.get(child) ?? 0));
-  }
-  return levels.slice(1).reverse();
+  (function visit(path: string[]): void {
+    for (const { sessionKey } of owned.get(path.at(-1)) ?? []) {
+      if (path.includes(sessionKey) || (depths.get(sessionKey) ?? 0) >= path.length) continue;
+      depths.set(sessionKey, path.length);
+      visit([...path, sessionKey]);
+    }
+  })([ownerKey]);
+  const levels = Map.groupBy(depths.keys(), (key) => depths.get(key) ?? 0);
+  return [...levels].sort(([a], [b]) => b - a).map(([, keys]) => keys);
 }

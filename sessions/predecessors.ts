@@ -2,13 +2,8 @@
 import { setTimeout } from "node:timers/promises";
 import type { Acpx } from "../acpx/index.ts";
 import type { Conversation } from "../conversations/index.ts";
-import {
-  clear,
-  type AcpxProcessLease,
-  type LeaseHost,
-  type Target,
-  type TreeReport,
-} from "../leases/internal.ts";
+import { clear } from "../leases/internal.ts";
+import type { AcpxProcessLease, LeaseHost, Target, TreeReport } from "../leases/internal.ts";
 import { pidExists } from "../platform/kill.ts";
 
 const POLL_MS = 50;
@@ -24,28 +19,22 @@ export type Hosting = {
 };
 
 /** Stops what dead hosts and plain ACPX have left of a session, and what could not be stopped before. */
-export async function stopEarlierTrees(
-  hosting: Hosting,
-  { key, recordId }: Conversation,
-): Promise<TreeReport[]> {
+export async function stopEarlierTrees(hosting: Hosting, of: Conversation): Promise<TreeReport[]> {
   const { host } = hosting;
-  const unleased = hosting.findUnleased(key, recordId).then((targets) => clear(host, targets));
-  return (await Promise.all([host.reapKey(key), unleased])).flat();
+  const unleased = hosting.findUnleased(of.key, of.recordId).then((found) => clear(host, found));
+  return (await Promise.all([host.reapKey(of.key), unleased])).flat();
 }
 
 /** The same before a launch. Throws if an agent remains. */
-export async function stopEarlierAgents(
-  hosting: Hosting,
-  conversation: Conversation,
-): Promise<void> {
-  const reports = await stopEarlierTrees(hosting, conversation);
-  if (conversation.isOneShot) return;
+export async function stopEarlierAgents(hosting: Hosting, of: Conversation): Promise<void> {
+  const reports = await stopEarlierTrees(hosting, of);
+  if (of.isOneShot) return;
   for (const { leaseId = "", outcome, survivors } of reports) {
     const lease = outcome === "incomplete" ? hosting.host.state.leases.find(leaseId) : undefined;
     if (!lease || !hasAgent(lease)) continue;
     if (survivors.length > 0 && !survivors.some(({ pid }) => pid === lease.adapterPid)) continue;
     throw new Error(
-      `The last agent of session "${conversation.key}" (pid ${lease.adapterPid}) could not be ` +
+      `The last agent of session "${of.key}" (pid ${lease.adapterPid}) could not be ` +
         "stopped, and no other may start beside it. End it as its owner, then try again.",
     );
   }

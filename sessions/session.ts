@@ -1,17 +1,21 @@
 /** Every call for a session comes here, and is taken in order. */
 import { isDeepStrictEqual } from "node:util";
-import { commandsOf, handleOf, startFailure, toBegin, toResume } from "../acpx/index.ts";
+import { assertMayStart, handleOf, SETTLE_LIMIT_MS, toBegin, toResume } from "../acpx/index.ts";
 import type { AcpRuntimeHandle, Agent } from "../acpx/index.ts";
-import { namesAny, replacedError, type Conversation } from "../conversations/index.ts";
-import type { ConversationName, EnsureSessionInput, Request } from "../conversations/index.ts";
-import { intentOf, programOf, Queue, settlesWithin, unlessAborted } from "../leases/internal.ts";
+import { namesAny, replacedError } from "../conversations/index.ts";
+import type {
+  Conversation,
+  ConversationName,
+  EnsureSessionInput,
+  Request,
+} from "../conversations/index.ts";
+import { intentOf, Queue, settlesWithin, unlessAborted } from "../leases/internal.ts";
 import type { CleanupReport } from "../leases/internal.ts";
-import { errorCode, errorMessage } from "../platform/errors.ts";
-import type { SessionOwnerFields } from "../visibility/index.ts";
+import { normalizeSessionOwner, type SessionOwnerFields } from "../visibility/index.ts";
 import { Call, CANCEL } from "./call.ts";
-import { runClose, SETTLE_LIMIT_MS, type CloseKind } from "./close.ts";
+import { beginClose, type Close } from "./close.ts";
 import { assertNoOtherHost } from "./predecessors.ts";
-import { assertStartable, OutdatedError, Seat, type SeatServices, type Signals } from "./seat.ts";
+import { retryIfOutdated, Seat, type SeatServices } from "./seat.ts";
 
 export type SessionServices = SeatServices & {
   /** Many opens in one round of the event loop would stall it. */
@@ -23,31 +27,23 @@ export type SessionServices = SeatServices & {
 /** A persistent key, or one one-shot run. It has at most one agent. */
 export class Session {
   readonly conversation: Conversation;
+  readonly seat: Seat;
   /** The calls that have come and not yet ended, oldest first. */
   readonly #calls = new Set<Call>();
-  /** The call that the latest launch was for. */
-  #launcher: Call | undefined;
-  /** A close aborts and replaces this, which forbids the launches of all the calls before it. */
-  #launches = new AbortController();
   /** Ensures and closes run in this queue. Turns and controls only pass through it, to the next. */
   readonly #lifecycle = new Queue();
   readonly #work = new Queue();
-  readonly #seat: Seat;
   readonly #services: SessionServices;
 
   constructor(services: SessionServices, conversation: Conversation) {
     this.#services = services;
     this.conversation = conversation;
-    this.#seat = new Seat(services, conversation, () => this.refresh());
-  }
-
-  get agent(): Agent | undefined {
-    return this.#seat.agent;
+    this.seat = new Seat(services, conversation, () => this.refresh());
   }
 
   /** Whether there is anything for a close to end. Another close does not count. */
   get isOpen(): boolean {
-    return !!this.#seat.trees || !!this.#find("ensure", "turn", "control");
+    return !!this.seat.trees || !!this.#find("ensure", "turn", "control");
   }
 
   get requestedOwners(): SessionOwnerFields[] {
@@ -55,60 +51,48 @@ export class Session {
   }
 
   /** Goes on with the conversation, unless the request names another. A failure changes nothing. */
-  ensure(call: Call, input: EnsureSessionInput): Promise<AcpRuntimeHandle> {
-    const [{ conversation }, { host }] = [this, this.#services];
-    const signals = { call: call.signal, launch: this.#launches.signal };
-    const examine = (): Promise<Request> =>
-      conversation.examine(input, host.observer.gatewayInstanceId);
+  ensure(input: EnsureSessionInput): Promise<AcpRuntimeHandle> {
+    const { conversation, seat } = this;
+    const owner = normalizeSessionOwner({ ...input, key: conversation.key });
+    const call = new Call("ensure", { owner });
     const open = async (): Promise<AcpRuntimeHandle> => {
       await this.#services.waitToOpen();
       call.assertActive();
-      if (!this.#seat.trees) await assertNoOtherHost(host, conversation, call.signal);
-      const request = await examine();
-      if (request.continues) {
-        const record = await conversation.reopen(request, request.continues);
-        return handleOf(record, input.agent, input.mode);
-      }
-      await this.#endConversation(request, signals.launch);
-      await this.#seat.vacate(signals);
-      this.#launcher = call;
-      const isOutdated = (): Promise<boolean> =>
-        examine().then((now) => !!now.continues || now.input.cwd !== request.input.cwd);
-      const purpose = toBegin(conversation, request);
-      const { agent, opened } = await this.#seat.launch(purpose, signals, isOutdated);
-      if (!agent.isUsable) signals.launch.throwIfAborted();
-      return opened;
+      if (!seat.trees) await assertNoOtherHost(this.#services.host, conversation, call.signal);
+      const request = await conversation.examine(input);
+      if (request.continues) await conversation.reopen(request, request.continues);
+      else await this.#begin(call, request, input);
+      return handleOf(await conversation.load(), input.agent, conversation.key);
     };
     return this.#track(call, () => this.#lifecycle.run(() => retryIfOutdated(open)));
   }
 
   /** Runs a turn or a control after those before it, on an agent that it starts if need be. */
   work<T>(call: Call, name: ConversationName, step: (agent: Agent) => Promise<T>): Promise<T> {
+    const { conversation, seat } = this;
     // A call that comes during a close must not undo it.
     if (this.#find("close", "discard")) call.abort(call.kind === "turn" ? CANCEL : closedError());
-    const signals = { call: call.signal, launch: this.#launches.signal };
     const turn = call.kind === "control" ? this.#find("turn") : undefined;
     const begun = Promise.withResolvers<undefined>();
 
     const perform = async (): Promise<T> => {
       call.assertActive();
-      const { key, isOneShot } = this.conversation;
-      if (this.conversation.statusOf(name) === "replaced") throw replacedError(key);
-      const agent = this.agent ?? (await retryIfOutdated(() => this.#resume(call, name, signals)));
+      if (conversation.statusOf(name) === "replaced") throw replacedError(conversation.key);
+      const agent = seat.agent ?? (await retryIfOutdated(() => this.#resume(call, name)));
       try {
         call.assertActive();
-        call.stopClock();
+        call.clock.stop();
         begun.resolve(undefined);
         return await step(agent);
       } finally {
-        const isUsedUp = isOneShot && (call.kind === "turn" || call === this.#launcher);
-        if (isUsedUp && agent.isUsable) await agent.trees.stop();
+        const isUsedUp = conversation.isOneShot && (call.kind === "turn" || call === seat.takenFor);
+        if (isUsedUp) await seat.agent?.trees.stop();
       }
     };
     const schedule = async (): Promise<T> => {
       // A control does not wait for a turn to end.
-      if (turn) await turn.prompted;
-      if (turn && this.#calls.has(turn) && this.agent) return perform();
+      if (turn) await turn.prompted.promise;
+      if (turn && this.#calls.has(turn) && seat.agent) return perform();
       return this.#work.run(perform).finally(() => this.refresh());
     };
     return this.#track(call, async () => {
@@ -126,54 +110,48 @@ export class Session {
   }
 
   /** Ends the calls and any launch at once, and then takes its turn to stop the trees. */
-  async close(name: ConversationName, kind: CloseKind, reason?: string): Promise<CleanupReport> {
-    const status = this.conversation.statusOf(name);
+  async close(close: Close): Promise<CleanupReport> {
+    const { conversation, seat } = this;
+    const status = conversation.statusOf(close.name);
     // After a discard, an ensure is making a successor, which the old handle must not reach.
     const isDiscarded = status === "discarded" || this.#find("discard");
-    if (status === "replaced" || (isDiscarded && !namesAny(name) && this.#find("ensure"))) {
+    if (status === "replaced" || (isDiscarded && !namesAny(close.name) && this.#find("ensure"))) {
       this.refresh();
       return { trees: [] };
     }
-    const [{ trees }, intent] = [this.#seat, intentOf("closed", reason)];
-    const isStarting = trees?.own.isConfirmed === false;
-    // A tree that could not be stopped before is among the earlier trees.
-    const running = new Set(trees && !trees.hasEnded ? [trees] : []);
-    trees?.own.intend(intent);
-    this.#launches.abort(closedError());
-    this.#launches = new AbortController();
+    const finish = beginClose(seat, this.#work, close);
+    const launching = seat.trees?.own.isConfirmed === false ? seat.takenFor : undefined;
+    seat.takenFor?.launch.abort(closedError());
     for (const call of this.#calls) {
-      if (call.kind === "turn" && !(isStarting && call === this.#launcher)) call.abort(CANCEL);
-      else if (call.kind !== "ensure" || namesAny(name)) call.abort(closedError());
+      call.launch.abort(closedError());
+      if (call.kind === "turn") call.abort(call === launching ? closedError() : CANCEL);
+      if (call.kind === "control") call.abort(closedError());
+      if (call.kind === "ensure" && namesAny(close.name)) call.abort(closedError());
     }
-    const [services, seat, work] = [this.#services, this.#seat, this.#work];
-    const parts = { services, seat, work, conversation: this.conversation };
-    const close = { name, kind, intent, running, launch: this.#launches.signal };
-    return this.#track(new Call(kind === "release" ? "close" : "discard"), () =>
-      this.#lifecycle.run(() => runClose(parts, close)),
-    );
+    const call = new Call(close.kind === "release" ? "close" : "discard");
+    return this.#track(call, () => this.#lifecycle.run(() => finish(call)));
   }
 
   /** For a shutdown, which stops the trees itself. Resolves once all is stored. */
   async abort(error: Error): Promise<void> {
-    this.#launches.abort(error);
-    for (const call of this.#calls) call.abort(error);
-    await this.#seat.trees?.ended;
+    for (const call of [...this.#calls, this.seat.takenFor]) call?.abortWithLaunch(error);
+    await this.seat.trees?.ended;
     await settlesWithin(this.#work.drained, SETTLE_LIMIT_MS);
-    await this.#lifecycle.run(() => this.#seat.disconnect());
+    await this.#lifecycle.run(() => this.seat.disconnect());
   }
 
   /** Called whenever the session may have become busy, idle or unused, or a limit has changed. */
   refresh(): void {
+    const { seat } = this;
     const hasCall = [...this.#calls].some(
-      (call) => call.kind !== "ensure" || call === this.#launcher,
+      (call) => call.kind !== "ensure" || call === seat.takenFor,
     );
-    this.#seat.refresh(hasCall || !this.#work.isEmpty);
+    seat.refresh(hasCall || !this.#work.isEmpty);
     // A session with no process and no call holds no memory.
-    const isUnused = (): boolean =>
-      !this.#seat.trees && this.#calls.size === 0 && this.#work.isEmpty;
+    const isUnused = (): boolean => !seat.trees && this.#calls.size === 0 && this.#work.isEmpty;
     if (!isUnused()) return;
     void this.#lifecycle.run(async () => {
-      if (isUnused()) await this.#seat.disconnect();
+      if (isUnused()) await seat.disconnect();
       if (isUnused()) this.#services.forget(this);
     });
   }
@@ -182,47 +160,43 @@ export class Session {
     this.#calls.add(call);
     call.startClock();
     this.refresh();
-    try {
-      return await run();
-    } finally {
+    return run().finally(() => {
       this.#calls.delete(call);
-      call.stopClock();
-      call.notePrompt();
+      call.clock.stop();
+      call.prompted.resolve(undefined);
       this.refresh();
-    }
+    });
   }
 
-  /** Stops the present agent for a request that names another conversation, unless that cannot work. */
-  async #endConversation({ input }: Request, launch: AbortSignal): Promise<void> {
-    const { options } = this.#services.acpx;
-    if (this.agent) {
-      const command = commandsOf(options)(input.agent);
-      const env = { ...input.sessionOptions?.env, ...options.agentProcessEnv };
-      await assertStartable({ command, cwd: input.cwd, env }).catch((error: unknown) => {
-        const message = startFailure(input.agent, programOf(command), errorMessage(error));
-        throw Object.assign(new Error(message), { code: errorCode(error) });
-      });
-    }
-    launch.throwIfAborted();
+  /** Stops the present agent only for a launch that can work. */
+  async #begin(call: Call, request: Request, given: EnsureSessionInput): Promise<void> {
+    const { conversation, seat } = this;
+    if (seat.agent) await assertMayStart(this.#services.acpx, request.input);
+    call.launch.signal.throwIfAborted();
     if (!this.#work.isEmpty) {
-      const message = `Session "${this.conversation.key}" cannot begin another conversation during a turn. Wait for the turn or cancel it, or use another key.`;
+      const message = `Session "${conversation.key}" cannot begin another conversation during a turn. Wait for the turn or cancel it, or use another key.`;
       throw Object.assign(new Error(message), { code: "ACP_SESSION_INIT_FAILED" });
     }
-    void this.agent?.trees.stop(intentOf("closed", "another conversation was opened"));
+    void seat.agent?.trees.stop(intentOf("closed", "another conversation was opened"));
+    await seat.vacate(call);
+    await seat.launch(call, toBegin(conversation, request), async () => {
+      const { continues, input } = await conversation.examine(given);
+      return !!continues || input.cwd !== request.input.cwd;
+    });
+    if (!seat.agent) call.launch.signal.throwIfAborted();
   }
 
-  async #resume(call: Call, name: ConversationName, signals: Signals): Promise<Agent> {
-    const { conversation } = this;
+  async #resume(call: Call, name: ConversationName): Promise<Agent> {
+    const { conversation, seat } = this;
     const { timeoutMs = 0, replaces } = call.terms;
     // The start-up limit has the better error, so it takes over unless the call's own is shorter.
-    if (timeoutMs >= this.#services.settings.startupTimeoutMs) call.stopClock();
-    await this.#seat.vacate(signals);
+    if (timeoutMs >= this.#services.settings.startupTimeoutMs) call.clock.stop();
+    await seat.vacate(call);
     const stored = await conversation.read(name);
-    const isOutdated = async (): Promise<boolean> =>
-      !isDeepStrictEqual(await conversation.read(name), stored);
     const purpose = toResume(conversation, structuredClone(stored), replaces);
-    this.#launcher = call;
-    return (await this.#seat.launch(purpose, signals, isOutdated)).agent;
+    return seat.launch(call, purpose, async () => {
+      return !isDeepStrictEqual(await conversation.read(name), stored);
+    });
   }
 
   #find(...kinds: Call["kind"][]): Call | undefined {
@@ -232,11 +206,4 @@ export class Session {
 
 function closedError(): Error {
   return new Error("the session was closed meanwhile. Open it again.");
-}
-
-function retryIfOutdated<T>(attempt: () => Promise<T>): Promise<T> {
-  return attempt().catch((error: unknown) => {
-    if (error instanceof OutdatedError) return retryIfOutdated(attempt);
-    throw error;
-  });
 }

@@ -1,7 +1,13 @@
 /** A turn as its caller holds it, from before it has an agent. */
-import type { AcpRuntimeEvent, AcpRuntimeTurnInput, AcpRuntimeTurnResult } from "../acpx/index.ts";
-import type { Agent, ControlledRuntime, Turn } from "../acpx/index.ts";
-import { Clock, intentOf } from "../leases/internal.ts";
+import type {
+  AcpRuntimeEvent,
+  AcpRuntimeTurnInput,
+  AcpRuntimeTurnResult,
+  Agent,
+  ControlledRuntime,
+  Turn,
+} from "../acpx/index.ts";
+import { intentOf } from "../leases/internal.ts";
 import { errorMessage } from "../platform/errors.ts";
 import { Call, CANCEL, timedOut } from "./call.ts";
 
@@ -25,7 +31,8 @@ export function startTurn(
   async function prompt(agent: Agent, runtime: ControlledRuntime): Result {
     if (call.signal.aborted) return endEarly(call.signal.reason);
     const turn = runtime.startTurn({ ...input, timeoutMs: 0 });
-    const [clock, limit] = [new Clock(), { hasPassed: false }];
+    const { clock } = call;
+    const limit = { hasPassed: false };
     const cancel = (): void => void turn.cancel().catch(() => undefined);
     const onTimeout = (): void => {
       limit.hasPassed = true;
@@ -33,17 +40,16 @@ export function startTurn(
       clock.start(CANCEL_GRACE_MS, () => agent.hasPrompt && void agent.trees.stop(IGNORED));
     };
     const onPrompt = (): void => {
-      call.notePrompt();
+      call.prompted.resolve(undefined);
       promptStarted.resolve(undefined);
       clock.start(timeoutMs, onTimeout);
     };
     begun.resolve(turn);
     turn.promptStarted.then(onPrompt, () => undefined);
     call.signal.addEventListener("abort", cancel);
-    const outcome = await turn.result.finally(() => {
-      call.signal.removeEventListener("abort", cancel);
-      clock.stop();
-    });
+    const outcome = await turn.result.finally(() =>
+      call.signal.removeEventListener("abort", cancel),
+    );
     if (limit.hasPassed && outcome.status !== "completed") throw timedOut(timeoutMs);
     if (outcome.status !== "failed") return outcome;
     throw Object.assign(new Error(outcome.error.message), outcome.error);
@@ -91,14 +97,10 @@ export async function* eventsOf(start: () => Turn): AsyncIterable<AcpRuntimeEven
   const result = await turn.result;
   if (result.status === "failed") {
     yield { type: "error", ...result.error };
-  } else {
-    const { stopReason, _meta } = result;
-    yield {
-      type: "done",
-      ...(stopReason && { stopReason }),
-      ...(_meta !== undefined && { _meta }),
-    };
+    return;
   }
+  const { stopReason, _meta } = result;
+  yield { type: "done", ...(stopReason && { stopReason }), ...(_meta !== undefined && { _meta }) };
 }
 
 function failureOf(error: unknown): Failure {

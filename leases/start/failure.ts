@@ -1,5 +1,6 @@
 import { existsSync, statSync } from "node:fs";
 import { basename, resolve } from "node:path";
+import { whichCommand } from "which-command";
 import type { Command } from "../../platform/types.ts";
 import { describeStatus } from "../store/ending.ts";
 import { programOf, startsWithVariable } from "./secrets.ts";
@@ -32,6 +33,13 @@ export class StartError extends Error {
 /** Names the path that is missing or wrong, where one is. */
 export function explainErrno(code: string | undefined, attempt: Attempt): StartError {
   return new StartError(describe(code ?? "unknown error", attempt), code);
+}
+
+/** Throws the error that a start would give, where that can be known without starting anything. */
+export async function assertStartable(attempt: Attempt, env: NodeJS.ProcessEnv): Promise<void> {
+  const { command, cwd = process.cwd() } = attempt;
+  if (isFolder(cwd) && (await whichCommand(command[0], { cwd, path: env.PATH }))) return;
+  throw explainErrno(existsSync(resolve(cwd, command[0])) ? "EACCES" : "ENOENT", attempt);
 }
 
 /** For a wrapper that has exited without saying that its command started. */

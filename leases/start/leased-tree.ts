@@ -45,10 +45,7 @@ export class LeasedTree {
   peakMemoryBytes: number | undefined;
   /** Set once a clean-up has run, even one that could not finish the lease. */
   ending: Ending | undefined;
-  /** A service is in use, so its end is no longer a failure to start. */
-  isConfirmed: boolean;
-  /** Called whenever it is stopped. There is no intent if the command is ending by itself. */
-  onStop: ((intent?: Intent) => void) | undefined;
+  #isConfirmed: boolean;
   #intent: Intent | undefined;
   #startFailure: string | undefined;
   #starting: Promise<unknown> | undefined;
@@ -66,7 +63,7 @@ export class LeasedTree {
     this.request = request;
     this.target = new HostedTarget(host.state, lease);
     this.hide = request.hide ?? createHider(request.command, request.env);
-    this.isConfirmed = !request.isService;
+    this.#isConfirmed = !request.isService;
   }
 
   get lease(): AcpxProcessLease {
@@ -80,6 +77,15 @@ export class LeasedTree {
   /** Later than `ended`, if the first clean-up could not finish the lease. */
   get finished(): Promise<unknown> {
     return this.#finished.promise;
+  }
+
+  /** Resolves as soon as its host begins to stop it on purpose. */
+  get interrupted(): Promise<unknown> {
+    return this.#interrupted.promise;
+  }
+
+  get isConfirmed(): boolean {
+    return this.#isConfirmed;
   }
 
   get isEnding(): boolean {
@@ -112,6 +118,11 @@ export class LeasedTree {
     });
   }
 
+  /** Says that a service is in use, so its end is no longer a failure to start. */
+  confirm(): void {
+    this.#isConfirmed = true;
+  }
+
   /** Says why it is about to end. The first intent stands, unless the command had ended already. */
   intend(intent: Intent): void {
     if (!this.ending && !this.#hasExited) this.#intent ??= intent;
@@ -126,7 +137,6 @@ export class LeasedTree {
     if (this.#stopping) this.#hurry(periods);
     else this.#stopping = this.#stop(periods);
     if (intent) this.#interrupted.resolve(undefined);
-    this.onStop?.(intent);
     return this.#stopping;
   }
 
@@ -137,9 +147,9 @@ export class LeasedTree {
   }
 
   async #start(): Promise<WrapperProcess> {
-    const { request, target } = this;
+    const { request, target, interrupted } = this;
     const { state, observer, limiter } = this.#host;
-    await Promise.race([waitToSpawn(), this.#interrupted.promise]);
+    await Promise.race([waitToSpawn(), interrupted]);
     if (this.isEnding) throw new StartError("it was stopped before it started");
     const wrapper = await spawnWrapper(this.#plan).catch((error: unknown) => {
       // The only program that has been looked for yet is the wrapper.
@@ -151,7 +161,6 @@ export class LeasedTree {
     this.#host.onSpawned();
     void wrapper.exited.then(() => this.stop());
 
-    const interrupted = this.#interrupted.promise;
     await limiter.admit(this, wrapper);
     await attach(target, observer.system, { wrapper, request, interrupted });
     await limiter.confirm(this);

@@ -11,7 +11,7 @@ async function closedSession(t) {
   const { scene, controller, handle } = await openSession(t);
   await controller.closeSession({ handle });
   const state = addSessionStores(openStateDir(scene.stateDir), []);
-  const text = readFileSync(state.records.locate(handle.sessionKey).path, "utf8");
+  const text = readFileSync(state.records.pathOf(handle.sessionKey), "utf8");
   return { state, text, copyAs: (key) => text.replaceAll(handle.sessionKey, key) };
 }
 

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { commandsOf, createGatewayController } from "../../controller/index.ts";
+import { commandsOf, createController } from "../../controller/index.ts";
 import { createBackend } from "../../plugin/backend.ts";
 import { Notices } from "../../plugin/notices.ts";
 import { createScene } from "../support/scene.ts";
@@ -10,7 +10,7 @@ import { until } from "../support/wait.ts";
 async function setUp(t, { findRow = () => undefined, ...overrides } = {}) {
   const scene = createScene(t);
   const options = scene.options(overrides);
-  const { controller, state } = await createGatewayController(options);
+  const { controller, state } = await createController(options);
   scene.defer(() => controller.shutdown());
   const logged = [];
   const backend = createBackend(controller, {

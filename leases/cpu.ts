@@ -1,10 +1,7 @@
 import { setTimeout } from "node:timers/promises";
-import {
-  inspect,
-  type LeasedTree,
-  type LeaseHost,
-  type ProcessStatus,
-} from "../leases/internal.ts";
+import type { LeaseHost } from "./host.ts";
+import { inspect, type ProcessStatus } from "./inspect.ts";
+import type { LeasedTree } from "./start/leased-tree.ts";
 
 /** Of one core. An agent that only waits uses one or two hundredths. */
 const LEAST_SHARE = 0.08;
