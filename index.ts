@@ -37,6 +37,7 @@ export type {
   Containment,
   Ending,
   Enforcement,
+  Interruption,
   LeaseState,
   LifecycleEvent,
   OwnedProcessTree,

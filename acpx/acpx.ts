@@ -6,6 +6,7 @@ import type { Agents, SessionState, Sources } from "../conversations/index.ts";
 import { expandHome, type LeaseHost } from "../leases/internal.ts";
 import { splitOnWindows } from "../platform/agent-line.ts";
 import type { Command } from "../platform/types.ts";
+import { FirstLaunches } from "./first-launch.ts";
 import { checkSeam } from "./seam.ts";
 import type { AcpxOptions, PrepareLaunch } from "./types.ts";
 
@@ -13,12 +14,12 @@ type Hosting = {
   state: SessionState;
   host: LeaseHost;
   options: AcpxOptions;
-  settings: { startupTimeoutMs: number };
+  settings: { startupTimeoutMs: number; lateOutputMs?: number | Record<string, number> };
   prepareLaunch?: PrepareLaunch;
 };
 
 /** ACPX as a controller has it. Each agent gets a runtime of its own. `reader` is for calls that need no agent. */
-export type Acpx = Hosting & Sources & { reader: AcpxRuntime };
+export type Acpx = Hosting & Sources & { reader: AcpxRuntime; firstLaunches: FirstLaunches };
 
 export async function setUpAcpx(hosting: Hosting): Promise<Acpx> {
   const { state, options } = hosting;
@@ -27,10 +28,10 @@ export async function setUpAcpx(hosting: Hosting): Promise<Acpx> {
   const acpx = { ...hosting, cwd, agents: agentsOf(options), store };
   const reader = createRuntime(acpx, store);
   await checkSeam(reader);
-  return { ...acpx, reader };
+  return { ...acpx, reader, firstLaunches: new FirstLaunches(hosting.host) };
 }
 
-export function createRuntime(acpx: Omit<Acpx, "reader">, store: AcpSessionStore): AcpxRuntime {
+export function createRuntime(acpx: Hosting & Sources, store: AcpSessionStore): AcpxRuntime {
   return new AcpxRuntime({
     ...(acpx.options as Partial<AcpRuntimeOptions>),
     cwd: acpx.cwd,

@@ -1,4 +1,4 @@
-/** What an agent does of its own accord. A background job can wake it, and it then works with no turn. */
+/** What an agent's messages say of its work. A background job can wake it, and it then works with no turn. */
 import { z } from "zod";
 import type { Message } from "./messages.ts";
 
@@ -14,7 +14,6 @@ const WORK = z.object({
     sessionUpdate: z.string().regex(/^(agent_|tool_call|plan)/),
     toolCallId: z.string().optional(),
     status: z.string().nullish(),
-    content: z.object({ text: z.string() }).optional().catch(undefined),
   }),
 });
 
@@ -29,18 +28,26 @@ export class Activity {
     return this.#heardAt;
   }
 
-  /** Takes a request or a notification that belongs to no call. Returns what it says to the user. */
-  hear({ id, method, params }: Message): string | undefined {
+  /** It waits for the host's answer, which may be a person's. */
+  get hasRequest(): boolean {
+    return this.#requests.size > 0;
+  }
+
+  get hasTool(): boolean {
+    return this.#tools.size > 0;
+  }
+
+  /** Takes a request or a notification. */
+  hear({ id, method, params }: Message): void {
     this.#heardAt = performance.now();
     if (id !== undefined) this.#requests.add(id);
     const update = method === "session/update" ? WORK.safeParse(params).data?.update : undefined;
-    if (!update) return undefined;
+    if (!update) return;
 
     this.#workedAt = this.#heardAt;
-    const { sessionUpdate: kind, toolCallId = "", status, content } = update;
+    const { sessionUpdate: kind, toolCallId = "", status } = update;
     if (status === "completed" || status === "failed") this.#tools.delete(toolCallId);
     else if (kind === "tool_call") this.#tools.add(toolCallId);
-    return kind === "agent_message_chunk" ? content?.text : undefined;
   }
 
   /** Takes the host's answer to a request. */
@@ -48,19 +55,18 @@ export class Activity {
     if (this.#requests.delete(id)) this.#workedAt = performance.now();
   }
 
-  /** A turn takes over whatever work the agent had begun. */
-  noteTurn(): void {
+  /** A turn takes over whatever work the agent had begun, and its answer ends that. */
+  forgetWork(): void {
     this.#workedAt = -Infinity;
     this.#tools.clear();
   }
 
   /** For how much longer the agent counts as working, if it sends nothing more. */
   workingForMs(idleTimeoutMs = Infinity): number {
-    if (this.#requests.size > 0) return Infinity;
-    const silenceMs =
-      this.#tools.size > 0
-        ? Math.min(TOOL_MS, MOST_EXTRA_PERIODS * idleTimeoutMs)
-        : Math.min(THINKING_MS, idleTimeoutMs);
+    if (this.hasRequest) return Infinity;
+    const silenceMs = this.hasTool
+      ? Math.min(TOOL_MS, MOST_EXTRA_PERIODS * idleTimeoutMs)
+      : Math.min(THINKING_MS, idleTimeoutMs);
     return Math.max(0, this.#workedAt + silenceMs - performance.now());
   }
 }

@@ -2,10 +2,11 @@
 import { setImmediate } from "node:timers/promises";
 import type { AcpSessionStore, AcpxRuntime } from "acpx/runtime";
 import { wordsOf } from "../conversations/index.ts";
-import { programOf, settlesWithin, type Hide } from "../leases/internal.ts";
+import { intentOf, programOf, settlesWithin, type Hide } from "../leases/internal.ts";
 import { NEEDS_ARGV } from "../platform/agent-line.ts";
 import { errorMessage } from "../platform/errors.ts";
 import { createRuntime, type Acpx } from "./acpx.ts";
+import { adviseOnStart, TOO_LARGE } from "./advice.ts";
 import type { AgentProcess } from "./agent-process.ts";
 import { Choices } from "./choices.ts";
 import { explainEnding, hiderOf, RESUME_REQUIRED, reword, startFailure } from "./errors.ts";
@@ -97,10 +98,14 @@ export class Connection {
     const tree = this.launcher.trees?.own;
     const hide = this.#hide;
     let why = hide(error.message);
-    if (Reflect.get(error, "detailCode") === RESUME_REQUIRED) return reword(error, why, hide);
-    if (this.#isLingering && !tree?.ending) return reword(error, LINGERING, hide);
+    const detailCode: unknown = Reflect.get(error, "detailCode");
+    if (detailCode === TOO_LARGE)
+      tree?.intend(intentOf("exited", "it sent a message that was over the limit"));
+    if (detailCode === RESUME_REQUIRED || detailCode === TOO_LARGE) return reword(error, why, hide);
+    if (this.#isLingering && !tree?.ending) return reword(error, LINGERING + advice, hide);
     if (tree?.isEnding) why = explainEnding(why, await tree.ended, tree.stderrTail);
     if (tree?.isConfirmed) return reword(error, why + advice, hide);
+    if (tree) why += adviseOnStart(tree);
     const { agentArgv, agentCommand } = this.#client.options;
     const program = programOf(wordsOf(agentArgv ?? agentCommand));
     return reword(error, startFailure(this.#plan.agent, program, why), hide);

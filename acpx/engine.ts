@@ -1,10 +1,11 @@
-/** Many adapters drive an engine in another process, and go on answering with errors once it has died. */
+/** Many adapters drive an engine in another process. Once that has died, they hang or answer with errors. */
 import { z } from "zod";
-import { verifyOwnedTree, type AcpxProcessLease, type Observer } from "../leases/internal.ts";
+import { settlesWithin } from "../leases/internal.ts";
 import { pidExists } from "../platform/kill.ts";
+import type { LiveProcess } from "../platform/types.ts";
+import type { Client } from "./seam.ts";
 
-/** An adapter may restart its engine, so one fault is not enough. */
-const MOST_FAULTS = 2;
+const QUESTION_LIMIT_MS = 2000;
 /** How adapters say that their engine has died. */
 const GONE =
   /process (has )?(exited|died|terminated)|connection is disposed|session (not found|has ended)/i;
@@ -16,29 +17,82 @@ const UNEXPLAINED = z.object({
     .nullish(),
 });
 
-export class Engine {
-  #faults = 0;
-  /** The processes that the agent had before its first prompt, and so are none of its jobs. */
-  #pids: number[] | undefined;
+/** `doubtful` means that a process has gone which may have been the engine. */
+export type EngineState = "alive" | "doubtful" | "dead";
 
-  get hasDied(): boolean {
-    return this.#faults >= MOST_FAULTS;
+/** It takes two signs to call an engine dead, since helpers come and go and an adapter may start it again. */
+export class Engine {
+  /** Answers that said that the engine has gone, and failed prompts that gave no cause while it may have. */
+  #complaints = 0;
+  #mysteries = 0;
+  #watched: LiveProcess[] = [];
+  #questioned = 0;
+  readonly #client: Client;
+  readonly #ready: Promise<unknown>;
+
+  /** `processes` are those that the agent started with. */
+  constructor(client: Client, processes: Promise<LiveProcess[]>) {
+    this.#client = client;
+    this.#ready = processes.then((found) => (this.#watched = found));
+    client.agent?.on("answer", (method, error) => this.#noteAnswer(method, error));
   }
 
-  async findProcesses(observer: Observer, lease: AcpxProcessLease): Promise<void> {
-    if (this.#pids) return;
-    const tree = await verifyOwnedTree(observer, lease).catch(() => null);
-    this.#pids = tree?.processes.map(({ pid }) => pid) ?? [];
+  async examine(): Promise<EngineState> {
+    await this.#ready;
+    const lostCount = this.#lost.length;
+    if (lostCount > this.#questioned) {
+      this.#questioned = lostCount;
+      const hasAnswered = await this.#question();
+      if (this.#complaints === 0 && (hasAnswered || this.#hasSiblings)) this.forgive();
+    }
+    const isDoubtful = this.#lost.length > 0;
+    if (this.#complaints + Number(isDoubtful) >= 2 || this.#mysteries >= 2) return "dead";
+    return isDoubtful ? "doubtful" : "alive";
+  }
+
+  /** The agent has shown that it does not need the processes that have gone. */
+  forgive(): void {
+    this.#watched = this.#watched.filter(({ pid }) => pidExists(pid));
+    this.#questioned = 0;
+  }
+
+  get #lost(): LiveProcess[] {
+    return this.#watched.filter(({ pid }) => !pidExists(pid));
+  }
+
+  /** An engine is its adapter's only lasting child. A process that leaves a sibling behind was a helper. */
+  get #hasSiblings(): boolean {
+    const lost = this.#lost;
+    const parentPids = this.#watched
+      .filter((each) => !lost.includes(each))
+      .map((each) => each.parentPid);
+    const topmost = lost.filter(({ parentPid }) => !lost.some(({ pid }) => pid === parentPid));
+    return topmost.every(({ parentPid }) => parentPids.includes(parentPid));
+  }
+
+  /** Asks two things that change nothing, so that an adapter can complain. True if it listed its sessions. */
+  async #question(): Promise<boolean> {
+    const { loadedSessionId: sessionId, initializeResult, options } = this.#client;
+    const ask = (method: string, params: object): Promise<unknown> =>
+      new Promise((resolve) => resolve(this.#client.getConnection().agent.request(method, params)));
+    const answers = Promise.allSettled([
+      initializeResult?.agentCapabilities?.sessionCapabilities?.list &&
+        ask("session/list", { cwd: options.cwd }),
+      ask("session/set_config_option", { sessionId, configId: "no-such-option", value: "" }),
+    ]);
+    if (!(await settlesWithin(answers, QUESTION_LIMIT_MS))) return false;
+    const [list] = await answers;
+    return list.status === "fulfilled" && !!list.value;
   }
 
   /** `error` is absent from a good answer. A control can succeed without the engine, and a prompt cannot. */
-  noteAnswer(method: string, error: unknown): void {
-    if (GONE.test(String(Reflect.get(Object(error) as object, "message")))) this.#faults++;
+  #noteAnswer(method: string, error: unknown): void {
+    if (GONE.test(String(Reflect.get(Object(error) as object, "message")))) this.#complaints++;
     else if (method === "session/prompt") {
-      // The agent does not need a process that it can answer without.
-      if (error === undefined) this.#pids = this.#pids?.filter(pidExists);
-      const hasLostProcess = this.#pids?.every(pidExists) === false;
-      this.#faults = hasLostProcess && UNEXPLAINED.safeParse(error).success ? this.#faults + 1 : 0;
+      if (error === undefined) this.forgive();
+      const isMystery = this.#lost.length > 0 && UNEXPLAINED.safeParse(error).success;
+      this.#mysteries = isMystery ? this.#mysteries + 1 : 0;
+      this.#complaints = 0;
     }
   }
 }

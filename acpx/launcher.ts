@@ -10,6 +10,7 @@ import { takeOverTerminals } from "./terminals.ts";
 import { AgentTrees } from "./trees.ts";
 import type { Launch } from "./types.ts";
 
+const DEFAULT_LATE_OUTPUT_MS = 1000;
 const FLOOD = "it wrote a flood of output that is not ACP";
 const CHECK_COMMAND = "Check that the command starts an ACP server";
 
@@ -24,9 +25,11 @@ export type LaunchPlan = Pick<Launch, "agent" | "sessionId"> & {
 
 /** Starts a client's processes in ACPX's place: under a lease, a time limit and the host's hooks. */
 export class Launcher {
-  readonly clock = new Clock();
+  #lateOutputMs: number | undefined;
   #trees: AgentTrees | undefined;
   #failure: { error: unknown; isHosts: boolean } | undefined;
+  readonly #clock = new Clock();
+  readonly #isOver = Promise.withResolvers<undefined>();
   readonly #failed = new AbortController();
   readonly #acpx: Acpx;
   readonly #plan: LaunchPlan;
@@ -43,6 +46,16 @@ export class Launcher {
   /** Why the launch was given up, and whether a hook of the host's threw that. */
   get failure(): { error: unknown; isHosts: boolean } | undefined {
     return this.#failure;
+  }
+
+  get lateOutputMs(): number {
+    return this.#lateOutputMs ?? DEFAULT_LATE_OUTPUT_MS;
+  }
+
+  /** Called once the agent is ready, or has failed. */
+  finish(): void {
+    this.#clock.stop();
+    this.#isOver.resolve(undefined);
   }
 
   /** An agent with no session has nothing to save, so it skips the wait after the end of input. */
@@ -80,10 +93,11 @@ export class Launcher {
     await client.options.processLifecycle?.onBeforeSpawn?.(launch);
     try {
       const asked = commandToRun([launch.command, ...launch.args]);
-      const { command, env, mcpServers } = await this.#prepare(client, asked, given);
+      const { command, env, mcpServers, lateOutputMs } = await this.#prepare(client, asked, given);
+      this.#lateOutputMs = lateOutputMs;
       client.options.mcpServers = mcpServers;
       // The wait for room and the wait for the wrapper each have a limit, and an error, of their own.
-      this.clock.stop();
+      this.#clock.stop();
       const trees = await this.#takeLease({ key: this.#plan.key, command, cwd, env, hide });
       const child = new AgentProcess(trees.own, await trees.own.start());
       this.#startClock();
@@ -99,7 +113,7 @@ export class Launcher {
   }
 
   async #takeLease(request: TreeRequest): Promise<AgentTrees> {
-    const { host, settings } = this.#acpx;
+    const { host, settings, firstLaunches } = this.#acpx;
     await this.#plan.admit?.(request);
     const own = await host.open({
       ...request,
@@ -108,6 +122,7 @@ export class Launcher {
     });
     this.#trees = new AgentTrees(host, own, () => this.#plan.onChange?.());
     await this.#plan.checkLease?.(this.#trees);
+    await firstLaunches.waitFor({ tree: own, isOver: this.#isOver.promise }, this.#failed.signal);
     this.#failed.signal.throwIfAborted();
     return this.#trees;
   }
@@ -123,7 +138,8 @@ export class Launcher {
     const withheld = variables.filter(([, value]) => value === undefined);
     const env = mergeEnvironment(given, Object.fromEntries(withheld));
     const model = client.options.sessionOptions?.model;
-    const launch = { agent, sessionId, model, command, env, mcpServers };
+    const lateOutputMs = forAgent(this.#acpx.settings.lateOutputMs, agent);
+    const launch = { agent, sessionId, model, command, env, mcpServers, lateOutputMs };
     return this.#acpx.prepareLaunch?.(launch) ?? launch;
   }
 
@@ -131,7 +147,7 @@ export class Launcher {
     const { startupTimeoutMs } = this.#acpx.settings;
     const reason = `it opened no ACP session in ${startupTimeoutMs} ms`;
     const error = new Error(`${reason}. ${CHECK_COMMAND}, or raise startupTimeoutMs.`);
-    this.clock.start(startupTimeoutMs, () => void this.fail(error, reason));
+    this.#clock.start(startupTimeoutMs, () => void this.fail(error, reason));
   }
 
   async #callHook(hook: () => void | Promise<void>): Promise<void> {
@@ -142,4 +158,11 @@ export class Launcher {
       throw error;
     }
   }
+}
+
+/** An option is one number for every agent, or a record by their names, in any letter case. */
+function forAgent(option: number | Record<string, number> = {}, agent = ""): number | undefined {
+  if (typeof option === "number") return option;
+  const plain = (name: string): string => name.trim().toLowerCase();
+  return Object.entries(option).find(([name]) => plain(name) === plain(agent))?.[1];
 }

@@ -38,6 +38,7 @@ const TERMINAL_MANAGER = z.object({
 });
 
 type ClientOptions = {
+  cwd: string;
   agentCommand: string;
   agentArgv?: string[];
   agentProcessEnv?: NodeJS.ProcessEnv;
@@ -45,6 +46,8 @@ type ClientOptions = {
   mcpServers?: Acp.McpServer[];
   processLifecycle?: AcpProcessLifecycle;
 };
+export type Prompt = string | Acp.ContentBlock[];
+type Send = (sessionId: string, prompt: Prompt, ...rest: unknown[]) => Promise<Acp.PromptResponse>;
 type Words = [command: string, args: string[]];
 type Reopen = (sessionId: string, cwd: string, ...rest: unknown[]) => Promise<unknown>;
 type Exited = [exitCode: number | null, signal: string | null, exitedAt: string];
@@ -71,6 +74,10 @@ const CLIENT = z.object({
   setSessionMode: part<(sessionId: string, modeId: string, by?: Authority) => Promise<void>>(),
   closeSession: part<(sessionId: string) => Promise<void>>(),
   handleSessionUpdate: part<(notification: Acp.SessionNotification) => Promise<void>>(),
+  prompt: part<Send>(),
+  waitForSessionUpdatesIdle: part<(wait: { idleMs: number; timeoutMs: number }) => Promise<void>>(),
+  getConnection: part<() => { agent: { request(method: string, params: object): unknown } }>(),
+  loadedSessionId: part<string | undefined>(),
   hasLiveConnection: part<() => boolean>(),
   hasUnresolvedPrompt: part<() => boolean>(),
   supportsLoadSession: part<() => boolean>(),

@@ -22,7 +22,7 @@ export async function startAgent(
   const onAbort = (): void => void launcher.fail(signal?.reason);
   signal?.addEventListener("abort", onAbort);
   try {
-    await plan.open(connection, await connection.takeOver()).finally(() => launcher.clock.stop());
+    await plan.open(connection, await connection.takeOver()).finally(() => launcher.finish());
     connection.launched.trees.own.confirm();
     return new Agent(acpx.host, connection);
   } catch (thrown) {

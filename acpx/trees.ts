@@ -39,6 +39,11 @@ export class AgentTrees {
     return [...this.#terminals];
   }
 
+  /** A terminal whose command has exited does not count, whatever it left in the background. */
+  get hasRunningTerminal(): boolean {
+    return this.terminals.some(({ isEnding }) => !isEnding);
+  }
+
   get hasEnded(): boolean {
     return this.#hasEnded;
   }

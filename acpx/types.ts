@@ -34,6 +34,8 @@ export type Launch = {
   /** A variable that is here as `undefined` is withheld, from the session's terminals too. */
   env: NodeJS.ProcessEnv;
   mcpServers: McpServer[];
+  /** Undefined if the options give none for this agent. */
+  lateOutputMs?: number;
 };
 
 /** Where a host applies what it knows of particular agents. Nothing that it changes is stored. */

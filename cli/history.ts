@@ -1,5 +1,6 @@
 import {
   describeEnding,
+  describeInterruption,
   describeMemory,
   describeStatus,
   endOf,
@@ -54,6 +55,9 @@ function drawEntry(entry: HistoryEntry): string[] {
   return [
     `${drawTime(endOf(entry))}  ${drawKey(sessionKey)}  ${facts.join(", ")}`,
     `  ${drawEnding(entry)}`,
+    ...(entry.interrupted
+      ? [`  a turn was interrupted: ${describeInterruption(entry.interrupted)}`]
+      : []),
     ...list("stopped with it", stopped),
     ...list(
       "left running on purpose",

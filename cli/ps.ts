@@ -1,13 +1,18 @@
 import { setTimeout } from "node:timers/promises";
 import type { AcpSessionRow } from "../controller/index.ts";
-import { describeMemory, sumUsage, type TreeStatus } from "../leases/internal.ts";
+import {
+  describeInterruption,
+  describeMemory,
+  sumUsage,
+  type TreeStatus,
+} from "../leases/internal.ts";
 import { inspectState, type StateSnapshot } from "../operator/index.ts";
 import { escapeControls } from "../platform/escape.ts";
 import { count, drawKey, drawLease, drawTree } from "./draw.ts";
 import { EXIT, UsageError } from "./exit.ts";
 import { paint, print, printJson, printScreen } from "./print.ts";
 import { findExistingState, type Caller, type CommonOptions } from "./state-dir.ts";
-import { drawDuration } from "./time.ts";
+import { drawDuration, drawTime } from "./time.ts";
 
 export const SORT_KEYS = { memory: "memoryBytes", cpu: "cpuMs" } as const;
 
@@ -115,6 +120,8 @@ function drawSession(
     drawActivity(trees),
     ...(processCount > 0 ? usage : []),
     trees.length === 0 && (row?.closed ? "closed" : "no process"),
+    row?.interrupted &&
+      `last turn interrupted ${drawTime(row.interrupted.at)}: ${describeInterruption(row.interrupted)}`,
   ];
   return `${drawKey(key)}  ${escapeControls(facts.filter(Boolean).join(", "))}`.trimEnd();
 }

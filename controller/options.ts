@@ -22,6 +22,17 @@ const lifecycleOptions = z.object({
   startupTimeoutMs: delay.positive().optional(),
   /** An agent that has had nothing to do for this long is released. Off by default. */
   idleTimeoutMs: z.int().positive().optional(),
+  /** A turn whose agent has been silent for this long is cancelled, and fails. Off by default. */
+  stallTimeoutMs: z.int().positive().optional(),
+  /** How long a turn stays open for text that follows its answer, for all agents or by name. Default: 1000. */
+  lateOutputMs: z
+    .union(
+      [delay, z.record(z.string(), delay)],
+      "Expected milliseconds, or a record of them by agent",
+    )
+    .optional(),
+  /** Begins an agent's next prompt with a note on a turn that was cut off, or jobs that were stopped. */
+  tellAgents: z.boolean().default(false),
   /** A launch beyond this many agents first releases an idle one. Off by default. */
   maxLiveSessions: z.int().positive().max(MOST_LIVE_SESSIONS).optional(),
   /** A session that has been closed for this long is removed. Off by default. */
@@ -66,6 +77,7 @@ export const OPTION_NAMES = Object.keys({ ...lifecycleOptions.shape, ...acpxOpti
 /** The options that a running controller can be given anew. */
 export const adjustableOptions = lifecycleOptions.pick({
   idleTimeoutMs: true,
+  stallTimeoutMs: true,
   maxLiveSessions: true,
   maxMemoryBytes: true,
   maxProcesses: true,

@@ -31,7 +31,7 @@ export function createRuntime(acpx: Acpx, registry: Registry): ControlledRuntime
     return registry.sessionOf(name).work(call, name, (agent) => {
       call.startClock();
       const guarded = { ...input, assertActive: () => call.assertActive() };
-      return agent.run((runtime) => apply(runtime, guarded), call.signal);
+      return agent.runControl((runtime) => apply(runtime, guarded), call.signal);
     });
   }
 
@@ -46,11 +46,8 @@ export function createRuntime(acpx: Acpx, registry: Registry): ControlledRuntime
   const runtime: ControlledRuntime = {
     ensureSession: (input) => registry.ensure(input),
     startTurn(input) {
-      const name = nameOf(input.handle);
       const timeoutMs = input.timeoutMs ?? options.timeoutMs;
-      return startTurn({ ...input, timeoutMs }, async (call, step) =>
-        registry.sessionOf(name, { usesUp: true }).work(call, name, step),
-      );
+      return startTurn(registry, nameOf(input.handle), { ...input, timeoutMs });
     },
     runTurn: (input) => eventsOf(() => runtime.startTurn(input)),
     // eslint-disable-next-line @typescript-eslint/require-await -- A bad handle has to reject.

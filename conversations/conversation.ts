@@ -8,6 +8,7 @@ import type { SessionOwnerFields } from "../visibility/index.ts";
 import { archive, nameOfCopy } from "./archive.ts";
 import { commandNow, isNamedBy, isSameAgent, isSameFolder } from "./identity.ts";
 import type { Agents, ConversationName } from "./identity.ts";
+import { Journal } from "./journal.ts";
 import { identityOf, isDiscarded, withCommand, withEnv, type Identity } from "./record.ts";
 import type { SessionState } from "./state.ts";
 import type { RecordStore } from "./store.ts";
@@ -53,6 +54,11 @@ export class Conversation {
   /** A one-shot run has no record until it is open. */
   get recordId(): string | undefined {
     return this.#recordId;
+  }
+
+  /** That of the conversation which was stored at the last look. */
+  get journal(): Journal {
+    return new Journal(this.#sources.state, this.key, this.#lastSeen?.createdAt ?? 0);
   }
 
   /** Whether the conversation that a handle names is still stored, discarded, or replaced. */
@@ -106,9 +112,12 @@ export class Conversation {
     await this.#noteOpen(request, await this.load(), { leaseId, isAdopted });
   }
 
-  noteLease(leaseId: string): Promise<void> {
+  /** Called once an agent has resumed the conversation. */
+  async noteLease(leaseId: string): Promise<void> {
     const { key: sessionKey, recordId } = this;
-    return this.#sources.state.owners.update({ sessionKey, recordId, leaseId });
+    const { owners } = this.#sources.state;
+    await this.journal.noteJobsOf(owners.find(sessionKey)?.leaseId);
+    await owners.update({ sessionKey, recordId, leaseId });
   }
 
   async load(): Promise<AcpSessionRecord> {
@@ -123,6 +132,7 @@ export class Conversation {
     const record = await this.load();
     if (!isNamedBy(name, identityOf(record), state.owners)) throw replacedError(this.key);
     if (isDiscarded(record)) throw discardedError(this.key);
+    this.#lastSeen = identityOf(record);
     const { agent, isAdopted } = state.owners.notesOn(this.key, identityOf(record));
     const command = agent && commandNow(record.agentArgv ?? record.agentCommand, agent, agents);
     return { record: command ? withCommand(record, command) : record, agent, isAdopted };

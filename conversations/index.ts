@@ -1,6 +1,7 @@
 /** What is stored of conversations. It loads no ACPX, so a command can read it quickly. */
 export * from "./conversation.ts";
 export { isNamedBy, namesAny, type Agents, type ConversationName } from "./identity.ts";
+export { Journal } from "./journal.ts";
 export * from "./prune.ts";
 export { hasAnswer, identityOf, isDiscarded } from "./record.ts";
 export type { RecordSummary } from "./records.ts";

@@ -27,6 +27,8 @@ export type LifecycleEvent = Subject & { reason: string } & (
     | { type: "pruned" }
     /** A piece of what an agent wrote between turns. No other event has anything of a conversation. */
     | { type: "output"; text: string }
+    /** An idle release or an eviction has stopped these background jobs of an agent's, by name. */
+    | { type: "jobs-stopped"; jobs: string[] }
     | { type: "archived"; path: string }
     /** A file or an option could not be used, or a step failed, and the work went on without it. */
     | { type: "problem"; path?: string }

@@ -4,7 +4,6 @@ export { clear, reap } from "./cleanup/reap.ts";
 export { stopLeases } from "./cleanup/stop.ts";
 export { look } from "./cleanup/look.ts";
 export { LeaseTarget } from "./cleanup/targets.ts";
-export { usesCpu } from "./cpu.ts";
 export type { Emit } from "./events.ts";
 export { LeaseHost } from "./host.ts";
 export * from "./index.ts";
@@ -41,5 +40,11 @@ export { readHostSettings, saveHostSettings } from "./store/host-settings.ts";
 export { peekInstanceId } from "./store/instance-id.ts";
 export { endOf, isFinished } from "./store/lease.ts";
 export type { Activity } from "./store/notes.ts";
+export {
+  describeInterruption,
+  interruptionSchema,
+  type Interruption,
+} from "./store/interruption.ts";
 export { canonical, createStateDir, openStateDir, type StateDir } from "./store/state-dir.ts";
+export { findMembers, usesCpu } from "./work.ts";
 export { Clock, onePerLoopRound, Queue, settlesWithin, unlessAborted } from "./timing.ts";

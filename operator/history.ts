@@ -6,6 +6,8 @@ import {
   isFinished,
   parseInput,
   type AcpxProcessLease,
+  type Interruption,
+  type StateDir,
 } from "../leases/internal.ts";
 import { lookUp } from "./lookup.ts";
 import { lookForSpared } from "./spared.ts";
@@ -25,6 +27,8 @@ export type HistoryQuery = z.input<typeof querySchema>;
 export type HistoryEntry = Omit<AcpxProcessLease, "spared"> & {
   /** `hasEnded` is as of now, and is absent where that cannot be told from here. */
   spared?: { pid: number; name: string; hasEnded?: boolean }[];
+  /** Set if its agent's last turn was cut off. */
+  interrupted?: Interruption;
   hasStderr: boolean;
   /** It can hold secrets, so it is there only where a target leads to this one lease. */
   stderr?: string;
@@ -49,10 +53,21 @@ export async function readHistory(
     ...(lease.spared && {
       spared: lease.spared.map((each) => ({ ...each, hasEnded: hasEnded(lease, each.pid) })),
     }),
+    ...interruptionOf(state, lease),
     hasStderr: state.notes.has(lease.leaseId, "stderr"),
     ...(isOne && { stderr: state.notes.read(lease.leaseId, "stderr")?.text }),
   }));
   return { leases, total: matches.length };
+}
+
+/** A host that was killed could note only that the turn had begun. */
+function interruptionOf(
+  { notes }: StateDir,
+  lease: AcpxProcessLease,
+): Pick<HistoryEntry, "interrupted"> {
+  const turn = notes.read(lease.leaseId, "turn");
+  const cause = lease.ending?.cause ?? "host-died";
+  return turn ? { interrupted: turn.interrupted ?? { at: endOf(lease), cause } } : {};
 }
 
 /** It is everyday work for an agent to run a command that fails. */

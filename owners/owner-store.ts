@@ -2,7 +2,13 @@ import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
-import { Queue, UNREADABLE, versioned, type StateFiles } from "../leases/internal.ts";
+import {
+  interruptionSchema,
+  Queue,
+  UNREADABLE,
+  versioned,
+  type StateFiles,
+} from "../leases/internal.ts";
 
 const ownerSchema = z.object({
   sessionKey: z.string(),
@@ -13,6 +19,16 @@ const ownerSchema = z.object({
   backend: z.literal("acpx"),
   gatewayInstanceId: z.string(),
   createdAt: z.number(),
+});
+
+const unansweredSchema = z.object({
+  leaseId: z.string(),
+  requestId: z.string(),
+  startedAt: z.number(),
+  /** Set if its host lived to see it cut off. */
+  interrupted: interruptionSchema.optional(),
+  /** A Gateway has told its user. */
+  isTold: z.boolean().optional(),
 });
 
 const conversationSchema = z.object({
@@ -26,6 +42,11 @@ const conversationSchema = z.object({
   formerSessionIds: z.array(z.string()).optional(),
   /** Noted just before ACPX can begin to drop messages. */
   firstMessageId: z.string().optional(),
+  /** The latest turn, from just before its prompt until its answer. */
+  unanswered: unansweredSchema.optional(),
+  /** What the agent has yet to be told: what cut a turn off, and the names of the jobs that ended. */
+  untoldCut: interruptionSchema.optional(),
+  untoldJobs: z.array(z.string()).optional(),
 });
 
 /** What ACPX's record has no room for. */
@@ -45,6 +66,7 @@ const recordSchema = z.object({
 const FORMAT = versioned(recordSchema);
 
 export type AcpSessionOwner = z.infer<typeof ownerSchema>;
+export type Unanswered = z.infer<typeof unansweredSchema>;
 export type OwnerRecord = z.infer<typeof recordSchema>;
 /** What is known of one conversation, beyond its record. */
 export type Notes = Partial<z.infer<typeof conversationSchema> & { agent: string }>;
@@ -78,19 +100,32 @@ export class OwnerStore {
   }
 
   /** Never replaces a stored owner, or a file that it cannot read. */
-  async update(changes: OwnerRecord): Promise<void> {
-    const path = this.pathOf(changes.sessionKey);
-    await this.#updates.run(async () => {
-      const stored = this.#files.read(path, FORMAT);
-      if (stored === UNREADABLE) return;
-      const next = merge(stored, changes);
-      if (JSON.stringify(next) !== JSON.stringify(stored)) await this.#files.write(path, next);
-    }, path);
+  update(changes: OwnerRecord): Promise<void> {
+    return this.#change(changes.sessionKey, (stored) => merge(stored, changes));
+  }
+
+  /** Changes the notes on a conversation, unless another has taken its place. */
+  amend(sessionKey: string, createdAt: number, change: (notes: Notes) => Notes): Promise<void> {
+    return this.#change(sessionKey, (stored = { sessionKey }) => {
+      const { conversation = { createdAt } } = stored;
+      if (conversation.createdAt !== createdAt) return stored;
+      return { ...stored, conversation: { ...conversation, ...change(conversation) } };
+    });
   }
 
   /** Keys can be long, and can differ in case alone. */
   pathOf(sessionKey: string): string {
     return join(this.folder, `${createHash("sha256").update(sessionKey).digest("hex")}.json`);
+  }
+
+  async #change(sessionKey: string, change: (stored?: OwnerRecord) => OwnerRecord): Promise<void> {
+    const path = this.pathOf(sessionKey);
+    await this.#updates.run(async () => {
+      const stored = this.#files.read(path, FORMAT);
+      if (stored === UNREADABLE) return;
+      const next = change(stored);
+      if (JSON.stringify(next) !== JSON.stringify(stored)) await this.#files.write(path, next);
+    }, path);
   }
 }
 

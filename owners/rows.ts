@@ -2,6 +2,7 @@ import { inspect, LeaseTarget, sumUsage } from "../leases/internal.ts";
 import type {
   AcpxProcessLease,
   Activity,
+  Interruption,
   Observer,
   StateDir,
   TreeStatus,
@@ -10,6 +11,7 @@ import type {
 import { createPacer } from "../platform/pace.ts";
 import type { Platform } from "../platform/types.ts";
 import { normalizeSessionOwner } from "../visibility/index.ts";
+import { interruptionOf } from "./losses.ts";
 import { notesIn, type AcpSessionOwner, type OwnerRecord, type OwnerStore } from "./owner-store.ts";
 
 /**
@@ -23,6 +25,8 @@ export type AcpSessionRow = Partial<AcpSessionOwner & TreeUsage & Activity> &
     agent?: string;
     /** ACPX keeps the last 200 messages, and 8,000 characters of each. The agent has the rest. */
     historyTrimmed?: true;
+    /** Set from when a turn ends without its agent's answer, until the next turn. */
+    interrupted?: Interruption;
     /** The latest lease, in any state. */
     leaseId?: string;
     /** That lease, while it is unfinished. */
@@ -62,7 +66,7 @@ export async function listRows(source: RowSource, trees?: TreeStatus[]): Promise
     // One-shot runs share a key. Its row is the record last used, or else the newest.
     const current = rows.get(sessionKey)?.recordId;
     if (current === undefined || current !== ours?.recordId) {
-      rows.set(sessionKey, toRow(record, ours, treesByKey.get(sessionKey) ?? []));
+      rows.set(sessionKey, toRow(state, record, ours, treesByKey.get(sessionKey) ?? []));
     }
     await pace();
   }
@@ -74,7 +78,7 @@ export function listRowsOf(state: Stores, trees: TreeStatus[]): AcpSessionRow[] 
   return [...Map.groupBy(trees, ({ sessionKey }) => sessionKey)]
     .flatMap(([sessionKey, itsTrees]) => {
       const found = sessionKey === undefined ? undefined : findStored(state, sessionKey);
-      return found ? toRow(found.record, found.ours, itsTrees) : [];
+      return found ? toRow(state, found.record, found.ours, itsTrees) : [];
     })
     .sort((a, b) => a.createdAt - b.createdAt);
 }
@@ -84,7 +88,9 @@ export async function findRow(
   sessionKey: string,
 ): Promise<AcpSessionRow | undefined> {
   const found = findStored(source.state, sessionKey);
-  return found && toRow(found.record, found.ours, await findTrees(source, sessionKey));
+  return (
+    found && toRow(source.state, found.record, found.ours, await findTrees(source, sessionKey))
+  );
 }
 
 function findStored(
@@ -113,12 +119,14 @@ async function findTrees(source: RowSource, only?: string): Promise<TreeStatus[]
 }
 
 function toRow(
+  state: StateDir,
   record: RowRecord,
   ours: OwnerRecord | undefined,
   trees: TreeStatus[],
 ): AcpSessionRow {
   const { sessionKey, recordId, cwd, closed, createdAt, lastUsedAt, messageCount } = record;
   const lease = trees.find(({ leaseId }) => leaseId === ours?.leaseId)?.lease;
+  const interrupted = interruptionOf(state, notesIn(ours, record).unanswered, trees);
   return {
     key: sessionKey,
     sessionKey,
@@ -134,6 +142,7 @@ function toRow(
     ...(isTrimmed(record, ours) && { historyTrimmed: true }),
     ...(ours?.leaseId !== undefined && { leaseId: ours.leaseId }),
     ...(lease && { lease }),
+    ...(interrupted && { interrupted }),
     ...(trees.some(({ processCount }) => processCount) && sumUsage(trees)),
     ...activityOf(trees),
   };

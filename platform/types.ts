@@ -51,6 +51,8 @@ export interface Survey {
   findNamed(name: string): LiveProcess[];
   /** Whether a path, or else a port, means the same to that process as it does to this one. */
   seesSame(process: LiveProcess, place: string): boolean;
+  /** Whether it has a TCP connection open. */
+  isConnected(pid: number): boolean;
   /** Whether anyone but these processes is connected to a socket that it listens on. */
   hasClientBeyond(process: LiveProcess, insiders: readonly LiveProcess[]): boolean;
 }

@@ -6,12 +6,15 @@ import {
   type SessionState,
 } from "../controller/index.ts";
 import { describeEnforcement } from "../leases/internal.ts";
+import { errorCode } from "../platform/errors.ts";
 import type { Command } from "../platform/types.ts";
 import { findGaps } from "../operator/index.ts";
 import { ModelSetter } from "./choices.ts";
 import { ensureSession, type GatewayEnsureInput, type GatewayHandle } from "./ensure.ts";
 import type { FindGatewayRow } from "./host.ts";
-import type { Notices } from "./notices.ts";
+import { Notices } from "./notices.ts";
+import type { Outbox } from "./outbox.ts";
+import { markCutByShutdown, noteCutTurn } from "./restart.ts";
 import { describeAgent } from "./status.ts";
 import { vendorOf, type Vendor } from "./vendors.ts";
 
@@ -26,7 +29,7 @@ export type Backend = Omit<ControlledRuntime, "ensureSession" | "prepareFreshSes
 
 type BackendServices = {
   state: SessionState;
-  notices: Notices;
+  outbox: Outbox;
   reaped: Promise<unknown>;
   warnings: string[];
   findRow: FindGatewayRow;
@@ -36,12 +39,17 @@ type BackendServices = {
 
 /** `timeoutSeconds` bounds start-up and controls. Core has its own limit for turns. */
 const NO_TIMEOUT = { timeoutMs: 0 };
+/** How core says that it is ending a turn because the Gateway is stopping. */
+const SHUTDOWN_REASON = "gateway-shutdown";
+const RESTART_ABORT = "OPENCLAW_RESTART_ABORT";
 
 export function createBackend(
   controller: LifecycleController,
-  { state, notices, reaped, warnings, findRow, commandOf, log }: BackendServices,
+  { state, outbox, reaped, warnings, findRow, commandOf, log }: BackendServices,
 ): Backend {
   const { runtime, containment } = controller;
+  const notices = new Notices(outbox);
+  let isStopping = false;
   const vendorNamed = (agent?: string): Partial<Vendor> =>
     vendorOf(agent, agent ? commandOf(agent) : []);
   const warn = (sessionKey: string, message: string): void =>
@@ -51,8 +59,22 @@ export function createBackend(
     warn,
     vendorOf: ({ sessionKey }) => vendorNamed(state.owners.find(sessionKey)?.agent),
   });
-  const startTurn: Backend["startTurn"] = (input) =>
-    notices.addTo(runtime.startTurn({ ...input, ...NO_TIMEOUT }), input.handle);
+  const startTurn: Backend["startTurn"] = (input) => {
+    const { handle, requestId } = input;
+    noteCutTurn({ state, outbox }, handle.sessionKey, requestId).catch(() => undefined);
+    const turn = runtime.startTurn({ ...input, ...NO_TIMEOUT });
+    const result = turn.result.then(async (outcome) => {
+      const isCut = isStopping || errorCode(input.signal?.reason) === RESTART_ABORT;
+      const wasSent = await turn.promptStarted.then(
+        () => true,
+        () => false,
+      );
+      if (isCut && wasSent && outcome.status === "cancelled")
+        await markCutByShutdown(state, handle.sessionKey, requestId);
+      return outcome;
+    });
+    return notices.addTo({ ...turn, result }, handle);
+  };
   return {
     ...runtime,
     async ensureSession(input) {
@@ -61,11 +83,15 @@ export function createBackend(
       return ensureSession(input, {
         ...{ controller, choices, findRow, vendor: vendorNamed(input.agent) },
         warn: (message) => warn(input.sessionKey, message),
-        tell: (message) => notices.addNote(input.sessionKey, message),
+        tell: (message) => outbox.addNote(input.sessionKey, message),
       });
     },
     startTurn,
     runTurn: (input) => eventsOf(() => startTurn(input)),
+    cancel(input) {
+      isStopping ||= input.reason === SHUTDOWN_REASON;
+      return runtime.cancel(input);
+    },
     setMode: (input) => notices.watch(runtime.setMode(input), input.handle),
     async setModel({ model, ...input }) {
       await notices.watch(choices.set({ ...input, key: "model", value: model }), input.handle);

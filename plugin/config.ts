@@ -61,6 +61,8 @@ export const configSchema = z.strictObject({
   wrapperPath: text.optional(),
   legacy: z.boolean().optional(),
   terminal: z.boolean().optional(),
+  stallTimeoutMs: z.number().optional(),
+  lateOutputMs: z.union([z.number(), z.record(z.string(), z.number())]).optional(),
   idleTimeoutMs: z.number().optional(),
   maxLiveSessions: z.number().optional(),
   maxMemoryBytes: z.number().optional(),
@@ -91,6 +93,7 @@ export function readConfig(
     cwd: resolve(config.cwd ?? gateway.workspaceDir ?? ""),
     timeoutMs: Math.ceil(config.timeoutSeconds * 1000),
     probeAgent: config.probeAgent ?? gateway.config.acp?.allowedAgents?.[0],
+    tellAgents: true,
     elicitationModes: ["form", "url"],
     agents: Object.fromEntries(
       Object.entries(config.agents).map(([agent, command]) => [agent, argvOf(command)]),
@@ -127,6 +130,7 @@ function knownOptions(config: Config): Partial<ControllerOptions> {
     keepShared,
     wrapperPath,
     legacy,
+    lateOutputMs: config.lateOutputMs,
     ...readLimits(config),
   };
 }

@@ -8,6 +8,7 @@ const LEVELS: Record<LifecycleEvent["type"], keyof Logger> = {
   expired: "debug",
   output: "debug",
   pruned: "info",
+  "jobs-stopped": "info",
   finished: "info",
   spared: "info",
   archived: "info",

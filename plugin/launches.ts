@@ -36,7 +36,7 @@ export class Launches {
 
   async prepare(launch: Launch): Promise<Launch> {
     const { stateDir, rules } = this.#gateway;
-    const { home, extraModel, isGatewayClient, refusesMcpServers } = vendorOf(
+    const { home, extraModel, isGatewayClient, isInOrder, refusesMcpServers } = vendorOf(
       launch.agent,
       launch.command,
     );
@@ -63,7 +63,8 @@ export class Launches {
         : launch.command;
     const servers = refusesMcpServers ? [] : launch.mcpServers;
     const mcpServers = await Promise.all(servers.map((server) => this.#supply(server)));
-    return { ...launch, command, env, mcpServers };
+    const lateOutputMs = launch.lateOutputMs ?? (isInOrder ? 0 : undefined);
+    return { ...launch, command, env, mcpServers, lateOutputMs };
   }
 
   async stop(): Promise<void> {

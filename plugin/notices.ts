@@ -1,58 +1,25 @@
-/** What a chat's user is told, where the library would tell a programmer. */
-import {
-  HOW_TO_DISCARD,
-  RESUME_REQUIRED,
-  type AcpRuntimeEvent,
-  type AcpRuntimeHandle,
-  type SessionState,
-  type Turn,
-} from "../controller/index.ts";
+/** Puts what a chat's user has to know into their replies and errors, where the library would tell a programmer. */
+import { HOW_TO_DISCARD, HOW_TO_RESTART, RESUME_REQUIRED } from "../controller/index.ts";
+import type { AcpRuntimeEvent, AcpRuntimeHandle, Turn } from "../controller/index.ts";
+import { COMMAND } from "./names.ts";
+import type { Outbox } from "./outbox.ts";
 
 const AFRESH =
   "(The agent no longer had the earlier conversation, so this is a new one. " +
   "What was said is in the Gateway's ACP archive.)\n\n";
-const MEANWHILE = "(Since its last reply, the agent wrote:)\n";
-/** An owner file has room for this many, however they are escaped. */
-const MOST_CHARS = 8000;
-const SAVE_DELAY_MS = 250;
 
 export class Notices {
   /** By session key. Core starts afresh without a word, so the next reply has to say it. */
   readonly #lost = new Set<string>();
-  /** What has not yet been written to each session's owner file, where it outlasts a restart. */
-  readonly #unsaved = new Map<string, string>();
-  #timer: NodeJS.Timeout | undefined;
-  readonly #owners: SessionState["owners"];
+  readonly #outbox: Outbox;
 
-  constructor(owners: SessionState["owners"]) {
-    this.#owners = owners;
-  }
-
-  /** Takes a piece of what an agent wrote between turns. */
-  addOutput(sessionKey: string, text: string): void {
-    const untold = this.#untold(sessionKey);
-    this.#keep(sessionKey, `${untold}${untold.includes(MEANWHILE) ? "" : MEANWHILE}${text}`);
-  }
-
-  addNote(sessionKey: string, note: string): void {
-    this.#keep(sessionKey, `(${note})\n\n${this.#untold(sessionKey)}`);
+  constructor(outbox: Outbox) {
+    this.#outbox = outbox;
   }
 
   /** For a conversation that its user has given up. */
   forget(sessionKey: string): void {
-    if (!this.#lost.has(sessionKey)) this.#take(sessionKey);
-  }
-
-  /** What cannot be written stays in memory. */
-  async save(): Promise<void> {
-    clearTimeout(this.#timer);
-    this.#timer = undefined;
-    for (const [sessionKey, text] of [...this.#unsaved]) {
-      await this.#owners.update({ sessionKey, untold: text || undefined }).then(
-        () => this.#unsaved.get(sessionKey) === text && this.#unsaved.delete(sessionKey),
-        () => undefined,
-      );
-    }
+    if (!this.#lost.has(sessionKey)) this.#outbox.take(sessionKey);
   }
 
   /** Begins the reply with what its user has not yet been told. */
@@ -65,7 +32,7 @@ export class Notices {
       };
     });
     const takeAll = (): string => {
-      const untold = this.#take(sessionKey).trimEnd();
+      const untold = this.#outbox.take(sessionKey);
       return `${untold && `${untold}\n\n`}${this.#lost.delete(sessionKey) ? AFRESH : ""}`;
     };
     async function* events(): AsyncGenerator<AcpRuntimeEvent, void> {
@@ -88,31 +55,11 @@ export class Notices {
     });
   }
 
-  #untold(sessionKey: string): string {
-    return this.#unsaved.get(sessionKey) ?? this.#owners.find(sessionKey)?.untold ?? "";
-  }
-
-  #take(sessionKey: string): string {
-    const untold = this.#untold(sessionKey);
-    if (untold) this.#keep(sessionKey, "");
-    return untold;
-  }
-
-  /** Of a long text, the end matters most. */
-  #keep(sessionKey: string, text: string): void {
-    const isLong = text.length > MOST_CHARS;
-    this.#unsaved.set(
-      sessionKey,
-      isLong ? `${MEANWHILE}…${text.slice(-0.9 * MOST_CHARS).toWellFormed()}` : text,
-    );
-    this.#timer ??= setTimeout(() => void this.save(), SAVE_DELAY_MS).unref();
-  }
-
   #reword(error: { message: string; detailCode?: string }, sessionKey: string): string {
     if (error.detailCode === RESUME_REQUIRED) this.#lost.add(sessionKey);
-    return error.message.replace(
-      HOW_TO_DISCARD,
-      () => `send "/acp close ${sessionKey}" and spawn another`,
-    );
+    const restart = `restart the Gateway, or run "${COMMAND} stop ${sessionKey}" if the key is in the agent's own files`;
+    return error.message
+      .replace(HOW_TO_DISCARD, () => `send "/acp close ${sessionKey}" and spawn another`)
+      .replace(HOW_TO_RESTART, () => restart);
   }
 }

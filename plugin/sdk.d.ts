@@ -9,3 +9,21 @@ declare module "openclaw/plugin-sdk/acp-runtime-backend" {
 declare module "openclaw/plugin-sdk/state-paths" {
   export function resolveStateDir(): string;
 }
+
+declare module "openclaw/plugin-sdk/session-store-runtime" {
+  export function deliveryContextFromSession(row: object): { to?: string } | undefined;
+}
+
+declare module "openclaw/plugin-sdk/agent-harness-runtime" {
+  export function callGatewayTool(
+    method: string,
+    options: object,
+    params: object,
+  ): Promise<unknown>;
+}
+
+declare module "openclaw/plugin-sdk/channel-outbound" {
+  export function sendDurableMessageBatch(
+    batch: object,
+  ): Promise<{ status: string; error?: Error & { queueCustody?: string } }>;
+}

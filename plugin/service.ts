@@ -14,20 +14,23 @@ import {
 import { openStateDir, settlesWithin, type LifecycleEvent } from "../leases/internal.ts";
 import { inspectState } from "../operator/index.ts";
 import { createBackend, type Backend } from "./backend.ts";
+import { openChat } from "./chat.ts";
 import { readConfig, readLimits, STOP_LIMIT_MS } from "./config.ts";
 import { publishEvent } from "./events.ts";
 import { TreeHealth } from "./health.ts";
-import type { GatewayConfig, PluginApi, ServiceContext } from "./host.ts";
+import type { FindGatewayRow, GatewayConfig, PluginApi, ServiceContext } from "./host.ts";
 import { Launches } from "./launches.ts";
 import type { Sessions } from "./methods.ts";
 import { COMMAND, PLUGIN_ID } from "./names.ts";
-import { Notices } from "./notices.ts";
+import { Outbox } from "./outbox.ts";
+import { catchUp } from "./restart.ts";
 
 /** A session stays with the backend id that opened it, so this is the official plugin's. */
 const BACKEND_ID = "acpx";
 const CONFLICT =
   'acpx-lifecycle is standing by: the official acpx plugin is enabled, and only one can be the backend "acpx". ' +
   'Run "openclaw config set plugins.entries.acpx.enabled false", then restart the Gateway.';
+const RELEASED = "The conversation goes on at your next message.";
 const RELOAD_ROUNDS = 30;
 const NOT_RUNNING = "acpx-lifecycle is starting or stopping. Try again in a moment.";
 
@@ -38,7 +41,8 @@ type Running = Sessions & {
   backend: Backend;
   reaped: Promise<unknown>;
   launches: Launches;
-  notices: Notices;
+  outbox: Outbox;
+  stopping: AbortController;
 };
 
 export class LifecycleService {
@@ -62,13 +66,15 @@ export class LifecycleService {
 
   async stop(): Promise<void> {
     if (!this.#running) return;
-    const { context, controller, backend, reaped, health, launches, notices } = this.#running;
+    const { context, controller, backend, reaped, health, launches, outbox, stopping } =
+      this.#running;
     this.#running = undefined;
+    stopping.abort();
     health.stop();
     if (isRegistered(backend)) unregisterAcpRuntimeBackend(BACKEND_ID);
 
     const stopped = Promise.all([
-      controller.shutdown().finally(() => notices.save()),
+      controller.shutdown().finally(() => outbox.stop()),
       reaped,
       launches.stop(),
     ]);
@@ -119,7 +125,12 @@ export class LifecycleService {
     );
     const onEvent = (event: LifecycleEvent): void => {
       health.note(event);
-      if (event.type === "output") notices.addOutput(event.sessionKey ?? "", event.text);
+      const { sessionKey = "" } = event;
+      if (event.type === "output") outbox.addOutput(sessionKey, event.text);
+      if (event.type === "jobs-stopped") {
+        outbox.addNote(sessionKey, `${event.reason.replace(/^t/, "T")}. ${RELEASED}`);
+        outbox.postSoon(sessionKey);
+      }
       publishEvent(context, event);
     };
     const commandOf = commandsOf(options);
@@ -131,20 +142,25 @@ export class LifecycleService {
       { ...options, onEvent },
       { prepareLaunch: (launch) => launches.prepare(launch) },
     );
-    const notices = new Notices(state.owners);
+    const findRow: FindGatewayRow = (session) =>
+      this.#api.runtime.agent.session.getSessionEntry(session);
+    const chat = openChat(findRow, () => this.#api.runtime.config?.current() ?? config);
+    const outbox = new Outbox(state.owners, chat, log);
     // A reload gives `start` five seconds, so it is sessions that wait for the reap.
     const logFailure = (error: unknown): void =>
       logger.error(
         `acpx-lifecycle: the start-up reap failed (${String(error)}). Run "${COMMAND} reap".`,
       );
-    void reapAfterReload(controller, stateDir).catch(logFailure);
+    const reloaded = reapAfterReload(controller, stateDir).catch(logFailure);
     const reaped = controller.reapStartupOrphans().catch(logFailure);
-    const backend = createBackend(controller, {
-      ...{ state, notices, reaped, warnings, commandOf, log },
-      findRow: (session) => this.#api.runtime.agent.session.getSessionEntry(session),
-    });
+    const stopping = new AbortController();
+    void Promise.all([reaped, reloaded])
+      .then(() => catchUp({ state, chat, outbox }, stopping.signal))
+      .catch((error: unknown) => log(`users could not be told of the restart: ${String(error)}`));
+    const services = { state, outbox, reaped, warnings, commandOf, log, findRow };
+    const backend = createBackend(controller, services);
     registerAcpRuntimeBackend({ id: BACKEND_ID, runtime: backend });
-    const parts = { context, controller, backend, reaped, health, launches, notices };
+    const parts = { context, controller, backend, reaped, health, launches, outbox, stopping };
     return { ...parts, state: { stateDir, onEvent }, limits: readLimits(options) };
   }
 }

@@ -19,6 +19,8 @@ export type Home = {
 export type Vendor = {
   /** Matches its command's words, joined by spaces. */
   command: RegExp;
+  /** It sends no text after its answer to a prompt, so a turn need not wait for any. */
+  isInOrder?: boolean;
   /** OpenClaw puts one of these, and a slash, before the name of a model. */
   providers?: string[];
   /** It takes a model that it does not list only if this variable names it at its start. */
@@ -32,11 +34,13 @@ export type Vendor = {
 const VENDORS: Record<string, Vendor> = {
   claude: {
     command: /claude-(agent|code)-acp/,
+    isInOrder: true,
     providers: ["anthropic", "claude-cli"],
     extraModel: { variable: "ANTHROPIC_CUSTOM_MODEL_OPTION", names: /claude-|\// },
   },
   codex: {
     command: /codex-acp/,
+    isInOrder: true,
     providers: ["openai", "openai-codex", "codex", "codex-cli"],
     home: {
       variable: "CODEX_HOME",
@@ -66,6 +70,7 @@ const VENDORS: Record<string, Vendor> = {
   },
   gemini: {
     command: /gemini\S* .*-acp\b/,
+    isInOrder: true,
     providers: ["google", "google-vertex", "google-gemini-cli"],
   },
   openclaw: {
@@ -80,6 +85,6 @@ export function vendorOf(agent: string | undefined, command: readonly string[]):
   const line = command.join(" ");
   const byName = Object.entries(VENDORS).find(([name]) => name === agent?.trim().toLowerCase());
   const byCommand = Object.values(VENDORS).find((vendor) => vendor.command.test(line));
-  // A name alone is not worth the Gateway's credentials.
-  return byCommand ?? { ...byName?.[1], isGatewayClient: false };
+  // A name alone is not worth the Gateway's credentials, or the end of a reply.
+  return byCommand ?? { ...byName?.[1], isGatewayClient: false, isInOrder: false };
 }

@@ -1,5 +1,5 @@
 import { MOST_EXTRA_PERIODS, type Agent } from "../acpx/index.ts";
-import { usesCpu, type LeaseHost } from "../leases/internal.ts";
+import type { LeaseHost } from "../leases/internal.ts";
 import { LONGEST_TIMER_MS } from "../platform/clock.ts";
 
 /** How long a tree's CPU use is watched, once its time is up. */
@@ -47,9 +47,8 @@ export class IdleWatch {
     if (this.mayRelease()) void this.#agent.trees.stop({ cause });
   }
 
-  usesCpu(watchMs?: number): Promise<boolean> {
-    const { own, terminals } = this.#agent.trees;
-    return usesCpu(this.#host, [own, ...terminals], watchMs);
+  usesCpu(): Promise<boolean> {
+    return this.#agent.usesCpu();
   }
 
   /** Called whenever the agent may have become busy, idle or gone, or a limit has changed. */
@@ -58,8 +57,7 @@ export class IdleWatch {
     clearTimeout(this.#timer);
     if (!connection.isUp) return;
     const workingForMs = activity.workingForMs(periodMs);
-    // A terminal whose command has exited does not count, whatever it left in the background.
-    const isIdle = !hasCall && !workingForMs && trees.terminals.every(({ isEnding }) => isEnding);
+    const isIdle = !hasCall && !workingForMs && !trees.hasRunningTerminal;
     if (isIdle !== (this.#pausedAt !== undefined)) trees.noteBusy(!isIdle);
     this.#pausedAt = isIdle ? (this.#pausedAt ?? performance.now()) : undefined;
     this.#extendedAt = this.#extendedAt.filter((time) => time > this.since);
@@ -78,7 +76,7 @@ export class IdleWatch {
   async #releaseUnlessWorking(periodMs: number): Promise<void> {
     const timer = this.#timer;
     const mayExtend = this.#extendedAt.length < MOST_EXTRA_PERIODS;
-    const isWorking = mayExtend && (await this.usesCpu(Math.min(WATCH_MS, periodMs)));
+    const isWorking = mayExtend && (await this.#agent.usesCpu(Math.min(WATCH_MS, periodMs)));
     if (timer !== this.#timer) return;
     if (isWorking) {
       this.#extendedAt.push(performance.now());

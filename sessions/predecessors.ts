@@ -5,6 +5,7 @@ import type { Conversation } from "../conversations/index.ts";
 import { clear } from "../leases/internal.ts";
 import type { AcpxProcessLease, LeaseHost, Target, TreeReport } from "../leases/internal.ts";
 import { pidExists } from "../platform/kill.ts";
+import type { TurnSettings } from "./prompt.ts";
 
 const POLL_MS = 50;
 /** What another host may need to stop a tree, beyond its grace periods. */
@@ -13,7 +14,11 @@ const STOP_MARGIN_MS = 3000;
 export type Hosting = {
   host: LeaseHost;
   acpx: Acpx;
-  settings: { startupTimeoutMs: number; idleTimeoutMs?: number; maxLiveSessions?: number };
+  settings: TurnSettings & {
+    startupTimeoutMs: number;
+    idleTimeoutMs?: number;
+    maxLiveSessions?: number;
+  };
   /** The agent that plain ACPX left running for a record, if there is one. */
   findUnleased(sessionKey: string, recordId: string | undefined): Promise<Target[]>;
 };

@@ -78,6 +78,7 @@ export class Session {
     const perform = async (): Promise<T> => {
       call.assertActive();
       if (conversation.statusOf(name) === "replaced") throw replacedError(conversation.key);
+      await seat.agent?.retireIfUnfit();
       const agent = seat.agent ?? (await retryIfOutdated(() => this.#resume(call, name)));
       try {
         call.assertActive();

@@ -1,58 +1,46 @@
 /** A turn as its caller holds it, from before it has an agent. */
+import { assertPromptFits } from "../acpx/index.ts";
 import type {
   AcpRuntimeEvent,
   AcpRuntimeTurnInput,
   AcpRuntimeTurnResult,
-  Agent,
-  ControlledRuntime,
   Turn,
 } from "../acpx/index.ts";
-import { intentOf } from "../leases/internal.ts";
+import type { ConversationName } from "../conversations/index.ts";
 import { errorMessage } from "../platform/errors.ts";
-import { Call, CANCEL, timedOut } from "./call.ts";
+import { Call, CANCEL } from "./call.ts";
+import { runPrompt } from "./prompt.ts";
+import type { Registry } from "./registry.ts";
 
 const CANCELLED = { status: "cancelled", stopReason: "cancelled" } as const;
-/** How long an agent has to obey the cancel of a turn that ran out of time. */
-const CANCEL_GRACE_MS = 5000;
-const IGNORED = intentOf("closed", "it ignored the cancel of a turn that ran out of time");
 
-type Result = Promise<AcpRuntimeTurnResult>;
 type Failure = Extract<AcpRuntimeTurnResult, { status: "failed" }>["error"];
 
 export function startTurn(
+  registry: Registry,
+  name: ConversationName,
   input: AcpRuntimeTurnInput,
-  schedule: (call: Call, step: (agent: Agent) => Result) => Result,
 ): Turn {
-  const { timeoutMs = 0, signal } = input;
+  const { signal } = input;
   const call = new Call("turn", input);
   const begun = Promise.withResolvers<Turn | undefined>();
   const promptStarted = Promise.withResolvers<undefined>();
 
-  async function prompt(agent: Agent, runtime: ControlledRuntime): Result {
-    if (call.signal.aborted) return endEarly(call.signal.reason);
-    const turn = runtime.startTurn({ ...input, timeoutMs: 0 });
-    const { clock } = call;
-    const limit = { hasPassed: false };
-    const cancel = (): void => void turn.cancel().catch(() => undefined);
-    const onTimeout = (): void => {
-      limit.hasPassed = true;
-      cancel();
-      clock.start(CANCEL_GRACE_MS, () => agent.hasPrompt && void agent.trees.stop(IGNORED));
-    };
-    const onPrompt = (): void => {
-      call.prompted.resolve(undefined);
-      promptStarted.resolve(undefined);
-      clock.start(timeoutMs, onTimeout);
-    };
+  function onBegun(turn: Turn): void {
     begun.resolve(turn);
-    turn.promptStarted.then(onPrompt, () => undefined);
-    call.signal.addEventListener("abort", cancel);
-    const outcome = await turn.result.finally(() =>
-      call.signal.removeEventListener("abort", cancel),
-    );
-    if (limit.hasPassed && outcome.status !== "completed") throw timedOut(timeoutMs);
-    if (outcome.status !== "failed") return outcome;
-    throw Object.assign(new Error(outcome.error.message), outcome.error);
+    turn.promptStarted.then(notePrompt, () => undefined);
+  }
+
+  function notePrompt(): void {
+    call.prompted.resolve(undefined);
+    promptStarted.resolve(undefined);
+  }
+
+  async function run(): Promise<AcpRuntimeTurnResult> {
+    assertPromptFits(input);
+    const session = registry.sessionOf(name, { usesUp: true });
+    const job = { input, call, settings: session.seat.services.settings, onBegun };
+    return session.work(call, name, (agent) => runPrompt(agent, session.conversation.journal, job));
   }
 
   function endEarly(error: unknown): AcpRuntimeTurnResult {
@@ -61,7 +49,7 @@ export function startTurn(
     return isCancelled ? CANCELLED : { status: "failed", error: failureOf(error) };
   }
 
-  const result = schedule(call, (agent) => agent.runTurn((runtime) => prompt(agent, runtime)))
+  const result = run()
     .catch(endEarly)
     .finally(() => {
       promptStarted.reject(CANCEL);

@@ -15,7 +15,7 @@ const DRAFT_AGE_MS = 60_000;
 const DRAFT = /\.json\.\d+$/;
 /** A build's folder, or a file on its way there. Anything else beside them is not ours to remove. */
 const BUILD = /^[\da-f]{16}(\.[\da-f-]{36})?$/;
-const NOTE = /^([\w-]+)\.(stop|asked|activity|stderr|signalled)(\.\d+)?$/;
+const NOTE = /^([\w-]+)\.(stop|asked|activity|stderr|turn|jobs|signalled)(\.\d+)?$/;
 
 export type Leftovers = {
   /** This host's wrapper, which stays though no lease names it yet. */
@@ -70,7 +70,7 @@ function isOld(lease: AcpxProcessLease, retentionMs: number): boolean {
 
 async function expire(state: StateDir, lease: AcpxProcessLease, reason: string): Promise<void> {
   try {
-    state.notes.remove(lease.leaseId, "stderr", "stop");
+    state.notes.remove(lease.leaseId, "stderr", "stop", "turn", "jobs");
     await state.leases.remove(lease);
     state.emit({ ...subjectOf(lease), type: "expired", reason });
   } catch (error) {

@@ -17,7 +17,8 @@ export type History = {
 export function decideEnding(history: History): Ending {
   const { wrapper, intent, startFailure, isConfirmed, outlivedWrapper } = history;
   const status = outlivedWrapper ? {} : wrapper?.status;
-  if (intent) return { ...intent, ...status };
+  // A command that has crashed in part may still exit cleanly when it is stopped.
+  if (intent) return intent.cause === "exited" ? intent : { ...intent, ...status };
   if (!wrapper || startFailure !== undefined) return intentOf("failed-to-start", startFailure);
 
   const { started, exited, stopping } = wrapper.reports;

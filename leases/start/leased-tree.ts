@@ -89,7 +89,13 @@ export class LeasedTree {
   }
 
   get isEnding(): boolean {
-    return this.#stopping !== undefined || this.ending !== undefined || this.#hasExited;
+    const isBeingStopped = this.#stopping !== undefined || !!this.wrapper?.reports.stopping;
+    return isBeingStopped || this.ending !== undefined || this.#hasExited;
+  }
+
+  /** The cause that its ending has, or is going to have. */
+  get expectedCause(): Ending["cause"] {
+    return (this.ending ?? this.#intent ?? this.#stopRequest())?.cause ?? "exited";
   }
 
   get stderrTail(): string {

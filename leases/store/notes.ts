@@ -6,6 +6,7 @@ import { retryWhileBusySync } from "../../platform/busy-file.ts";
 import type { SignalledNote } from "../../wrapper/channel.ts";
 import { endingSchema, type Intent } from "./ending.ts";
 import { serialize, UNREADABLE, versioned, type Format, type StateFiles } from "./files.ts";
+import { interruptionSchema, type Interruption } from "./interruption.ts";
 
 export type Activity = { busy: boolean; busySince?: number; idleSince?: number };
 
@@ -15,6 +16,10 @@ type Contents = {
   activity: Activity;
   /** The last of what the command wrote there before an unexpected ending. */
   stderr: { text: string };
+  /** The agent's latest turn, until it has been answered. */
+  turn: { interrupted?: Interruption };
+  /** What the agent had running when it was last looked at, and the pids that are the agent itself. */
+  jobs: { names: string[]; ownPids: number[] };
   /** The wrapper writes this one. */
   signalled: SignalledNote;
 };
@@ -30,6 +35,8 @@ const FORMATS: { [K in Kind]: Format<Contents[K]> } = {
     }),
   ),
   stderr: versioned(z.object({ text: z.string() })),
+  turn: versioned(z.object({ interrupted: interruptionSchema.optional() })),
+  jobs: versioned(z.object({ names: z.array(z.string()), ownPids: z.array(z.int32()) })),
   signalled: versioned(
     z.object({
       processes: z.array(z.object({ pid: z.int32(), parentPid: z.int32(), name: z.string() })),

@@ -32,14 +32,23 @@ export function clientsOf(pid: number): (number | undefined)[] {
   return [...tcpClients(pid, own), ...unixClients(pid, own)];
 }
 
-function tcpClients(pid: number, own: Set<number>): (number | undefined)[] {
+export function isConnected(pid: number): boolean {
+  const own = new Set(socketsOf(pid));
+  return readTcp(pid).some(({ state, inode }) => state === TCP.established && own.has(inode));
+}
+
+function readTcp(pid: number): { near: string; far: string; state?: string; inode: number }[] {
   const portOf = (address = ""): string => address.slice(address.indexOf(":"));
-  const all = [...readTable(pid, "tcp"), ...readTable(pid, "tcp6")].map((row) => ({
+  return [...readTable(pid, "tcp"), ...readTable(pid, "tcp6")].map((row) => ({
     near: portOf(row[1]),
     far: portOf(row[2]),
     state: row[3],
     inode: Number(row[9]),
   }));
+}
+
+function tcpClients(pid: number, own: Set<number>): (number | undefined)[] {
+  const all = readTcp(pid);
   const held = all.filter(({ inode }) => own.has(inode));
   const ports = held.filter(({ state }) => state === TCP.listening).map(({ near }) => near);
   return held

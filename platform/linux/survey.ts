@@ -2,10 +2,11 @@ import { statSync } from "node:fs";
 import { isAbsolute } from "node:path";
 import type { LiveProcess, Survey } from "../types.ts";
 import { everyPid, read, readProcess, withDetails } from "./proc.ts";
-import { clientsOf, socketsOf } from "./sockets.ts";
+import { clientsOf, isConnected, socketsOf } from "./sockets.ts";
 
 export const survey: Survey = {
   describe,
+  isConnected,
   findNamed(name) {
     const ownerOf = (pid: number): string | undefined =>
       read(pid, "status")?.match(/^Uid:\s(\d+)/m)?.[1];

@@ -2,19 +2,17 @@ import assert from "node:assert/strict";
 import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
-import { pidExists } from "../../platform/kill.ts";
 import { openSession as open } from "../support/open-session.ts";
 import { runPrompt, statesOf } from "../support/sessions.ts";
 import { UNIX } from "../support/systems.ts";
-import { until } from "../support/wait.ts";
 
 const internal = (data, message = "Internal error") => ({ code: -32603, message, data });
 
 /** Two turns fail with this answer, and a third succeeds. */
 async function failTwice(t, answer, flags = [], act = () => {}) {
-  const { scene, controller, tell } = await open(t, flags);
+  const { scene, controller, tell, killChild } = await open(t, flags);
   await tell("one");
-  await act({ scene, tell });
+  await act({ tell, killChild });
   writeFileSync(join(scene.treeFolder, "refuse-prompt"), JSON.stringify(answer));
   const errors = [await tell("two").catch(String), await tell("three").catch(String)];
   rmSync(join(scene.treeFolder, "refuse-prompt"));
@@ -23,12 +21,7 @@ async function failTwice(t, answer, flags = [], act = () => {}) {
   return { errors, leases: await controller.listLeases() };
 }
 
-async function killEngine({ scene }) {
-  const pid = Number(scene.agentLog()[0].split(" ")[1]);
-  process.kill(pid, "SIGKILL");
-  await until("it has been collected", () => !pidExists(pid));
-}
-
+const killEngine = ({ killChild }) => killChild("engine");
 const FETCH_FAILED = internal({ details: "fetch failed" });
 const EXITED = { code: 1001, message: "Codex process has exited with code 1:\nlast status 429" };
 

@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
+import { setTimeout } from "node:timers/promises";
 
 /** An agent asks its model for a title too. That request has no tools, or asks for JSON. */
 const ASIDE = { text: "A title" };
@@ -8,7 +9,7 @@ const ASIDE = { text: "A title" };
 /**
  * A model on loopback that answers from a script. An answer is `{ text }`, or `{ shell }` to have the
  * agent run that command with its own tool, which `input` adds to. `{ call }` calls any tool.
- * With none left the request is refused.
+ * `afterMs` delays one. With none left the request is refused.
  */
 export async function startModel({ protocol, shellCall }) {
   const script = [];
@@ -25,6 +26,7 @@ export async function startModel({ protocol, shellCall }) {
     if (isTurn) last = request;
     const answer = isTurn ? (refusal ?? script.shift()) : ASIDE;
     if (!answer) return response.writeHead(400).end("The test has scripted no more answers.");
+    if (answer.afterMs) await setTimeout(answer.afterMs, undefined, { ref: false });
     if (answer.status) return refuse(response, answer);
 
     response.writeHead(200, { "content-type": "text/event-stream" });

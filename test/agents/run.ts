@@ -7,4 +7,7 @@ import { testInSandbox } from "../support/sandbox.ts";
 
 await installFromDebian("basics", "workloads");
 await Promise.all([installFromNpm("agents"), installOpenClaw(), packOnce()]);
-await testInSandbox(["test/agents/*.suite.ts"], { concurrency: 2 });
+await testInSandbox(["test/agents/*.suite.ts"], {
+  concurrency: 2,
+  env: { FULL_MATRIX: process.env.FULL_MATRIX },
+});

@@ -113,6 +113,10 @@ describe("a real agent", { concurrency: true }, () => {
 
           assert.match(await agent.say("What was it?", { text: "A jam." }), /A jam\.$/);
           assert.match(agent.model.lastConversation(), /marmalade.*preserve.*What was it/);
+          const isTold = /cut off, because the agent's host died.*stopped: .*perl/.test(
+            agent.model.lastConversation(),
+          );
+          assert.equal(isTold, cause === "host-died");
           const leases = await agent.host.call("listLeases");
           assert.equal(leases.find((lease) => lease.leaseId === leaseId).ending.cause, cause);
         });

@@ -6,7 +6,7 @@ import { age } from "./age.ts";
 import { containment } from "./containment.ts";
 import { limits } from "./limits.ts";
 import { reaping } from "./reaping.ts";
-import { atOnce, sessions, supervisor } from "./sessions.ts";
+import { atOnce, sessions, supervisor, turns } from "./sessions.ts";
 import { hostDeath, idle, start, throughput } from "./wrapper.ts";
 
 const SECTIONS = {
@@ -15,6 +15,7 @@ const SECTIONS = {
   throughput,
   hostDeath,
   sessions,
+  turns,
   atOnce,
   supervisor,
   limits,

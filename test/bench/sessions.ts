@@ -25,6 +25,24 @@ export function sessions() {
   });
 }
 
+export function turns() {
+  return withScene(async (scene) => {
+    const peers = {
+      "Plain ACPX": plainAcpx(scene.options({ stateDir: join(scene.folder, "plain") })),
+      Controller: await scene.controller({ lateOutputMs: 0 }),
+    };
+    const handles = new Map();
+    for (const peer of Object.values(peers)) handles.set(peer, await peer.ensureSession(session()));
+    const times = await compare(ROUNDS, peers, (peer) =>
+      timed(() => say(peer.runtime, handles.get(peer), "note a")),
+    );
+    reportPairs("One turn", Object.keys(peers), [
+      ["A trivial turn, with `lateOutputMs: 0`", times],
+    ]);
+    for (const [peer, handle] of handles) await peer.closeSession({ handle });
+  });
+}
+
 export function atOnce() {
   return withPeers(async (peers) => {
     const many = await sample(3, peers, async (peer, round) => {

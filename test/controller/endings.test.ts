@@ -242,6 +242,7 @@ describe("when ACPX is done with an agent", { ...UNIX, concurrency: 3 }, () => {
       requestId: "1",
       timeoutMs: 300,
     }).result;
+    await tell("a");
     assert.equal((await controller.listLeases())[0].state, "closed");
     assert.ok(await isRunning(daemon));
   });

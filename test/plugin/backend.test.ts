@@ -2,10 +2,12 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { commandsOf, createController } from "../../controller/index.ts";
 import { createBackend } from "../../plugin/backend.ts";
-import { Notices } from "../../plugin/notices.ts";
+import { Outbox } from "../../plugin/outbox.ts";
 import { createScene } from "../support/scene.ts";
 import { say, session, startTurn, statesOf } from "../support/sessions.ts";
 import { until } from "../support/wait.ts";
+
+const NO_CHAT = { post: () => Promise.reject(new Error("no route")) };
 
 async function setUp(t, { findRow = () => undefined, ...overrides } = {}) {
   const scene = createScene(t);
@@ -15,7 +17,7 @@ async function setUp(t, { findRow = () => undefined, ...overrides } = {}) {
   const logged = [];
   const backend = createBackend(controller, {
     state,
-    notices: new Notices(state.owners),
+    outbox: new Outbox(state.owners, NO_CHAT, () => {}),
     commandOf: commandsOf(options),
     log: (message) => logged.push(message),
     reaped: Promise.resolve(),
@@ -120,18 +122,37 @@ test("a control fails at the timeout for start-up and controls, which a turn may
   assert.equal((await turn.result).status, "cancelled");
 });
 
-test("what an agent wrote between turns is told once, even after a restart", async (t) => {
+test("with no route, what an agent wrote between turns begins the next reply, even after a restart", async (t) => {
   const { backend, state } = await setUp(t);
   const handle = await backend.ensureSession(session());
-  const earlier = new Notices(state.owners);
+  const earlier = new Outbox(state.owners, NO_CHAT, () => {});
   for (const text of ["\u0001".repeat(20_000), " It passed."])
     earlier.addOutput(handle.sessionKey, text);
-  await earlier.save();
+  assert.equal(await earlier.post(handle.sessionKey), false);
+  await earlier.stop();
   assert.match(
     await say(backend, handle, "one"),
     /^\(Since its last reply.* It passed\.\n\none;$/s,
   );
   assert.equal(await say(backend, handle, "two"), "one;two;");
+});
+
+test("a turn that a stopping Gateway cancels is marked, and the next reply says so once", async (t) => {
+  const { scene, controller, backend } = await setUp(t);
+  const handle = await backend.ensureSession(session());
+  const turn = startTurn(backend, handle, "hang");
+  await until("the turn hangs", () => scene.agentLog().includes("hanging"));
+  await backend.cancel({ handle, reason: "gateway-shutdown" });
+  await turn.result;
+  await controller.shutdown();
+
+  const next = await setUp(t, { stateDir: scene.stateDir, agents: { mock: scene.agent() } });
+  assert.equal(
+    (await next.controller.findSession(handle.sessionKey)).interrupted.cause,
+    "shutdown",
+  );
+  assert.match(await say(next.backend, handle, "one"), /^\(The Gateway stopped.*\)\n\none;$/);
+  assert.equal(await say(next.backend, handle, "two"), "one;two;");
 });
 
 test("an agent of no known vendor takes a model with or without its provider", async (t) => {

@@ -77,6 +77,8 @@ test("with every key set, the controller is given each option that is its own, a
     ...{ graceMs: 1, eofGraceMs: 2, retentionMs: 3, maxFinishedLeases: 4, wrapperPath: WRAPPER },
     ...{
       idleTimeoutMs: 5,
+      stallTimeoutMs: 10,
+      lateOutputMs: { mock: 0 },
       maxLiveSessions: 6,
       maxMemoryBytes: 2 ** 30,
       maxProcesses: 500,

@@ -33,6 +33,7 @@ export function createGateway({
   prefix = [],
   agentEnv = {},
   tokenIn,
+  hasChannels = false,
 }) {
   const [stateDir, workspace, token] = [
     join(home, ".openclaw"),
@@ -60,6 +61,10 @@ export function createGateway({
   };
   const env = {
     ...bareEnv,
+    ...(hasChannels && {
+      OPENCLAW_DISABLE_BUNDLED_PLUGINS: undefined,
+      OPENCLAW_SKIP_CHANNELS: undefined,
+    }),
     ...agentEnv,
     ...(tokenIn && { [tokenIn]: token }),
     HOME: home,

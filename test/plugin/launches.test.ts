@@ -194,3 +194,16 @@ test("each of OpenClaw's levels becomes the nearest that an agent has", () => {
     ["low", "low", "medium", "xhigh", "xhigh", "default", undefined],
   );
 });
+
+test("a turn waits for no late text from an agent that is known by its command", async (t) => {
+  const { prepare } = setUp(t);
+  const launches = await Promise.all([
+    prepare(["npx", "claude-agent-acp"]),
+    prepare(["gemini", "--acp"], { lateOutputMs: 300 }),
+    prepare(["my-script"], { agent: "claude" }),
+  ]);
+  assert.deepEqual(
+    launches.map(({ lateOutputMs }) => lateOutputMs),
+    [0, 300, undefined],
+  );
+});

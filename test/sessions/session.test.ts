@@ -16,10 +16,10 @@ const recordOf = ({ stateDir }, key = "agent:main:acp:one") =>
   JSON.parse(readFileSync(join(stateDir, "sessions", `${encodeURIComponent(key)}.json`), "utf8"));
 
 describe("cancel keeps the pid and the lease, and signals nothing", UNIX, () => {
-  for (const { name, flags, status } of [
+  for (const { name, flags, status, isReplaced } of [
     { name: "obeys", flags: [], status: "cancelled" },
     { name: "answers with an error", flags: ["--fail-cancel"], status: "failed" },
-    { name: "ignores it", flags: ["--ignore-cancel"] },
+    { name: "ignores it", flags: ["--ignore-cancel"], status: "cancelled", isReplaced: true },
   ]) {
     test(`when the agent ${name}`, async (t) => {
       const { scene, controller, handle, hang, tell } = await open(t, flags);
@@ -29,10 +29,8 @@ describe("cancel keeps the pid and the lease, and signals nothing", UNIX, () => 
       await controller.cancelTurn(handle);
       await until("the agent has heard", () => scene.agentLog().includes("session/cancel"));
 
-      if (status) {
-        assert.equal((await turn.result).status, status);
-        assert.equal(JSON.parse(await tell("info")).pid, before.adapterPid);
-      }
+      assert.equal((await turn.result).status, status);
+      if (!isReplaced) assert.equal(JSON.parse(await tell("info")).pid, before.adapterPid);
       assert.ok(await isRunning(before.adapterPid));
       assert.deepEqual(await controller.listLeases(), [before]);
       assert.deepEqual(scene.agentLog(), ["hanging", "session/cancel"]);
@@ -51,7 +49,7 @@ describe("a turn that runs out of time is cancelled", { ...UNIX, concurrency: 2 
     assert.deepEqual(statesOf(await controller.listLeases()), ["open"]);
   });
 
-  test("and one that ignores that is ended, with that for its reason", async (t) => {
+  test("and one that ignores that is replaced at the next call", async (t) => {
     const { scene, controller, handle } = await open(t, ["--ignore-cancel"], {
       timeoutMs: 300,
       startupTimeoutMs: 60_000,
@@ -61,10 +59,9 @@ describe("a turn that runs out of time is cancelled", { ...UNIX, concurrency: 2 
       "TIMEOUT",
     );
     assert.deepEqual(scene.agentLog(), ["hanging", "session/cancel"]);
-    assert.match(
-      (await controller.listLeases())[0].ending.reason,
-      /ignored the cancel .* ran out of time/,
-    );
+    assert.deepEqual(statesOf(await controller.listLeases()), ["open"]);
+    await controller.runtime.setMode({ handle, mode: "plan" });
+    assert.match((await controller.listLeases())[0].ending.reason, /not answered its last prompt/);
   });
 });
 

@@ -63,10 +63,12 @@ await withScene(async (scene) => {
   assert.deepEqual(await scene.survivors(), []);
   assert.deepEqual(disturbed, []);
   assert.ok(world.tally.refusedResumes > 0, "no resume ever failed");
+  assert.ok(world.tally.marksOfEngines > 0, "no engine was killed in mid-turn");
+  assert.ok(world.tally.marksOfHosts > 0, "no host was killed in mid-turn");
   assert.ok(wraps > 0, "pids never wrapped");
   assert.ok(after.heap - before.heap < HEAP_GROWTH_LIMIT, "the heap grew");
   assert.ok(after.descriptors <= before.descriptors + 2, "descriptors leaked");
-  // A record, an owner and a discarded conversation for each session, the leases, and a few more.
+  // A record, an owner and a discarded conversation for each session, the leases with their notes, and a few more.
   assert.ok(files <= sessions * 3 + MAX_FINISHED * 1.5 + 20, "the state directory grew");
 });
 console.log("The soak passed.");

@@ -15,6 +15,7 @@ const WEIGHTS = {
   overeat: 2,
   killAdapter: 5,
   killWrapper: 6,
+  killEngine: 5,
   terminateWorker: 2,
 };
 const ACTIONS = Object.entries(WEIGHTS).flatMap(([action, weight]) => Array(weight).fill(action));

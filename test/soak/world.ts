@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
-import { stopState } from "acpx-lifecycle";
+import { readHistory, stopState } from "acpx-lifecycle";
 import { watchdogsOf } from "../support/host.ts";
 import { runPrompt, session, terminalPrompt } from "../support/sessions.ts";
 import { until } from "../support/wait.ts";
@@ -12,12 +12,22 @@ import { Disturbances } from "./disturbances.ts";
 
 export const MAX_FINISHED = 50;
 const STEP_LIMIT_MS = 300_000;
-const HARMFUL = ["close", "discard", "stop", "failResume", "killAdapter", "killWrapper", "overeat"];
+const HARMFUL = [
+  "close",
+  "discard",
+  "stop",
+  "failResume",
+  "killAdapter",
+  "killWrapper",
+  "killEngine",
+  "overeat",
+];
+const ENGINE = ["--engine", "--needs-engine"];
 const MEMORY_CAP = 200 * 2 ** 20;
 
 /** Two hosts on one state directory. The first lasts, so that its growth shows; the second is killed. */
 export class World {
-  tally = { interrupted: 0, refusedResumes: 0 };
+  tally = { interrupted: 0, refusedResumes: 0, marksOfEngines: 0, marksOfHosts: 0 };
   #scene;
   #options;
   #sessions;
@@ -38,8 +48,8 @@ export class World {
     }));
     world.#options = {
       agents: {
-        mock: scene.agent("--can-close"),
-        stubborn: scene.agent("--ignore-eof", "--ignore-term"),
+        mock: scene.agent("--can-close", ...ENGINE),
+        stubborn: scene.agent("--ignore-eof", "--ignore-term", ...ENGINE),
       },
       ...{ eofGraceMs: 200, maxFinishedLeases: MAX_FINISHED },
       ...{ terminal: true, permissionMode: "approve-all" },
@@ -164,6 +174,17 @@ export class World {
       },
       killAdapter: () => end((lease) => signalMember(lease, lease.adapterPid, "SIGKILL")),
       killWrapper: () => end((lease) => signalMember(lease, lease.rootPid, "SIGKILL")),
+      killEngine: async () => {
+        const wasHarmed = target.harm.watch();
+        const { turn, lease } = await this.#beginEndlessTurn(target, host, handle);
+        const { processes = [] } = (await host.call("verifyOwnedTree", lease)) ?? {};
+        const engine = processes.find(({ name }) => name === "cat");
+        if (!engine || !signalMember(lease, engine.pid, "SIGKILL")) return;
+        const error = await turn;
+        if (wasHarmed({ besidesOwn: true }) || !(error instanceof Error)) return;
+        assert.match(error.message, /engine died/);
+        this.tally.marksOfEngines += await this.#checkMark(target, lease, "exited");
+      },
       overeat: async () => {
         const script = `$_ = "x"; $_ x= ${MEMORY_CAP}; sleep 60`;
         const pid = await say(runPrompt(["perl", "-e", script, this.#scene.treeFolder]));
@@ -174,6 +195,32 @@ export class World {
     // A session that was released has no process to strike.
     if (/^(stop|kill|fail)/.test(action)) await say("info");
     await actions[action]();
+  }
+
+  /** Resolves once the turn runs, or has ended. `turn` resolves to its reply or its error. */
+  async #beginEndlessTurn({ key }, host, handle) {
+    const word = `word-${this.#words++}`;
+    let hasEnded = false;
+    const turn = host
+      .call("say", handle, `hang ${word}`)
+      .catch((error) => error)
+      .finally(() => (hasEnded = true));
+    await until(
+      `${key} is in a turn`,
+      () => hasEnded || this.#scene.agentLog().includes(`hanging ${word}`),
+      STEP_LIMIT_MS,
+    );
+    const { lease = {} } = await host.call("findSession", key);
+    return { turn, lease };
+  }
+
+  /** The next turn takes a row's mark away, and the history keeps it. Resolves to 0 if the lease has expired. */
+  async #checkMark({ key }, { leaseId }, cause) {
+    await this.#finished([{ leaseId, sessionKey: key }]);
+    const { leases } = await readHistory({ stateDir: this.#scene.stateDir });
+    const entry = leases.find((each) => each.leaseId === leaseId);
+    if (entry) assert.equal(entry.interrupted?.cause, cause, `the cut turn of ${key} has no mark`);
+    return entry ? 1 : 0;
   }
 
   async #open({ key, side, agent }) {
@@ -203,6 +250,10 @@ export class World {
   async #killHost({ signal, killsWatchdog }) {
     const lost = this.#sessions.filter(({ side }) => side === 1);
     this.#hosts[1] = this.#hosts[1].then(async (host) => {
+      // No other step knows this session, so nothing else can end its turn.
+      const victim = { key: "victim" };
+      const handle = await host.call("ensureSession", session(victim.key));
+      const { turn } = await this.#beginEndlessTurn(victim, host, handle);
       const watchdogs = killsWatchdog ? await watchdogsOf(host.pid) : [];
       process.kill(host.pid, "SIGSTOP");
       for (const { pid } of watchdogs) signalIfRunning(pid, "SIGKILL");
@@ -212,7 +263,11 @@ export class World {
       leases.forEach((lease, index) => index % 2 && signalMember(lease, lease.rootPid, signal));
       await host.kill();
       if (!killsWatchdog) await this.#finished(leases.filter(({ rootPid }) => rootPid));
-      return this.#startHost();
+      assert.match(String(await turn), /the host died/);
+      const next = await this.#startHost();
+      assert.equal((await next.call("findSession", victim.key)).interrupted?.cause, "host-died");
+      this.tally.marksOfHosts++;
+      return next;
     });
     await Promise.all(lost.map(({ harm }) => harm.during(() => this.#hosts[1])));
     await forEach(lost, (target) => this.#attempt("turn", target));

@@ -1,3 +1,4 @@
+import { pidExists } from "../../platform/kill.ts";
 import { createScene } from "./scene.ts";
 import { say, session, startTurn } from "./sessions.ts";
 import { until } from "./wait.ts";
@@ -15,5 +16,17 @@ export async function openSession(t, flags = [], options = {}) {
     await until("the turn hangs", () => scene.agentLog().includes("hanging"));
     return turn;
   };
-  return { scene, controller, handle, hang, tell: (text) => say(controller.runtime, handle, text) };
+  const tell = (text) => say(controller.runtime, handle, text);
+  /** Kills the agent's "engine" or its "helper". */
+  async function killChild(name) {
+    const pid = Number(
+      scene
+        .agentLog()
+        .find((line) => line.startsWith(name))
+        .split(" ")[1],
+    );
+    process.kill(pid, "SIGKILL");
+    await until("it has been collected", () => !pidExists(pid));
+  }
+  return { scene, controller, handle, hang, tell, killChild };
 }

@@ -25,6 +25,9 @@ export async function say(runtime, handle, text) {
 /** The prompt that makes the fixture agent start a command. */
 export const runPrompt = (command) => `run ${JSON.stringify(command)}`;
 
+/** The prompt that makes it take these steps. */
+export const scriptPrompt = (...steps) => `script ${JSON.stringify(steps)}`;
+
 /** The prompt that makes it start one in a terminal of its client's. */
 export const terminalPrompt = ([command, ...args]) =>
   `terminal ${JSON.stringify({ command, args })}`;

@@ -1,4 +1,8 @@
+/** What a host can see of the work that its trees are doing. */
 import { setTimeout } from "node:timers/promises";
+import type { LiveProcess } from "../platform/types.ts";
+import { Cleanup } from "./cleanup/cleanup.ts";
+import { look } from "./cleanup/look.ts";
 import type { LeaseHost } from "./host.ts";
 import { inspect, type ProcessStatus } from "./inspect.ts";
 import type { LeasedTree } from "./start/leased-tree.ts";
@@ -8,18 +12,28 @@ const LEAST_SHARE = 0.08;
 /** CPU time is counted in ticks of up to 16 ms, so a shorter look would tell nothing. */
 const SHORTEST_WATCH_MS = 250;
 
+/** The processes below the trees' wrappers, parents first. Those that are spared are left out. */
+export async function findMembers(host: LeaseHost, trees: LeasedTree[]): Promise<LiveProcess[]> {
+  const { observer, state } = host;
+  const cleanups = trees.map(({ target }) => new Cleanup(target, observer.system, state.emit));
+  await look(observer, cleanups);
+  return cleanups.flatMap(({ verdict, root }) =>
+    verdict.members.filter((member) => member !== root).reverse(),
+  );
+}
+
 /** Watches trees for a moment. False if that cannot be told. */
 export async function usesCpu(host: LeaseHost, trees: LeasedTree[], watchMs = 0): Promise<boolean> {
   const targets = trees.map(({ target }) => target);
-  const look = async (): Promise<ProcessStatus[]> =>
+  const measure = async (): Promise<ProcessStatus[]> =>
     (await inspect(host, targets))
       .flatMap(({ processes }) => processes)
       .filter(({ sparedBecause }) => !sparedBecause);
   try {
-    const before = await look();
+    const before = await measure();
     const start = performance.now();
     await setTimeout(Math.max(SHORTEST_WATCH_MS, watchMs));
-    const after = await look();
+    const after = await measure();
     // A build is many short processes. Where those that ended are not counted, a new one has to tell.
     const isNew = ({ pid, childCpuMs }: ProcessStatus): boolean =>
       childCpuMs === undefined && !before.some((known) => known.pid === pid);

@@ -1,0 +1,75 @@
+/** Keeps what a conversation has lost, so that its row shows it and its agent can be told. */
+import { describeFailure, describeInterruption, type Interruption } from "../leases/internal.ts";
+import { describeJobs, interruptionOf, jobsOf, shortlist, type Notes } from "../owners/index.ts";
+import type { SessionState } from "./state.ts";
+
+/** Request ids are the host's, and an owner's file has little room. */
+const MOST_ID_CHARS = 200;
+
+/** No method rejects: a full disk must not cost a turn. */
+export class Journal {
+  readonly #state: SessionState;
+  readonly #sessionKey: string;
+  readonly #createdAt: number;
+
+  constructor(state: SessionState, sessionKey: string, createdAt: number) {
+    this.#state = state;
+    this.#sessionKey = sessionKey;
+    this.#createdAt = createdAt;
+  }
+
+  /** Called as another agent takes the place of the one that had this lease. */
+  noteJobsOf(leaseId: string | undefined): Promise<void> {
+    const jobs = jobsOf(this.#state, leaseId);
+    return this.#amend(({ untoldJobs = [] }) =>
+      jobs.length > 0 ? { untoldJobs: shortlist([...jobs, ...untoldJobs]) } : {},
+    );
+  }
+
+  /**
+   * Called just before a prompt is sent, so that a host that is killed leaves a trace. If `takesNote`,
+   * it resolves to what the agent has yet to be told. Otherwise that waits for a later prompt.
+   */
+  async beginTurn(leaseId: string, requestId: string, takesNote: boolean): Promise<string> {
+    const turn = { leaseId, requestId: requestId.slice(0, MOST_ID_CHARS), startedAt: Date.now() };
+    let note = "";
+    this.#state.notes.write(leaseId, "turn", {});
+    await this.#amend(({ unanswered, untoldCut, untoldJobs }) => {
+      const cut = interruptionOf(this.#state, unanswered) ?? untoldCut;
+      if (!takesNote) return { unanswered: turn, untoldCut: cut };
+      note = writeNote(cut, untoldJobs);
+      return { unanswered: turn, untoldCut: undefined, untoldJobs: undefined };
+    });
+    return note;
+  }
+
+  /** With no cause, the agent has answered. */
+  async endTurn(leaseId: string, cause: Interruption["cause"] | undefined): Promise<void> {
+    const interrupted = cause && { at: Date.now(), cause };
+    if (interrupted) this.#state.notes.write(leaseId, "turn", { interrupted });
+    else this.#state.notes.remove(leaseId, "turn");
+    await this.#amend(({ unanswered }) =>
+      unanswered?.leaseId === leaseId
+        ? { unanswered: interrupted && { ...unanswered, interrupted } }
+        : {},
+    );
+  }
+
+  async #amend(change: (notes: Notes) => Notes): Promise<void> {
+    const sessionKey = this.#sessionKey;
+    await this.#state.owners.amend(sessionKey, this.#createdAt, change).catch((error: unknown) => {
+      const reason = `the state of its turn could not be stored: ${describeFailure(error)}`;
+      this.#state.emit({ type: "problem", sessionKey, reason });
+    });
+  }
+}
+
+function writeNote(cut: Interruption | undefined, jobs: string[] = []): string {
+  const sentences = [
+    cut &&
+      `Your last turn was cut off, because ${describeInterruption(cut)}. Its commands may have ` +
+        "partly run, whatever your transcript says, so check their effects before you go on.",
+    jobs.length > 0 && `These background jobs of yours were stopped: ${describeJobs(jobs)}.`,
+  ].filter(Boolean);
+  return sentences.length > 0 ? `[A note from the host, not the user: ${sentences.join(" ")}]` : "";
+}

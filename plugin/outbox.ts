@@ -1,0 +1,120 @@
+/** What each session's user has yet to be told. It is posted soon, or else it begins the next reply. */
+import type { SessionState } from "../controller/index.ts";
+import { Queue } from "../leases/internal.ts";
+import { errorMessage } from "../platform/errors.ts";
+import type { Chat } from "./chat.ts";
+
+const MEANWHILE = "(Since its last reply, the agent wrote:)\n";
+/** An owner file has room for this many, however they are escaped. */
+const MOST_CHARS = 8000;
+const SAVE_DELAY_MS = 250;
+/** Text comes in pieces. It is posted once they pause, or have gone on for too long. */
+const PAUSE_MS = 1000;
+const LONGEST_WAIT_MS = 10_000;
+/** OpenClaw would attach a file, drop the message or reply to another. Each match gets a break after its start. */
+const DIRECTIVE =
+  /M(?=EDIA\s*:)|\[(?=\[\s*[a-z]+(?:_|\s*[:\]]))|!(?=\[)|NO(?=_REPLY)|HEARTBEAT(?=_OK)|(?:ANNOUNCE|REPLY)(?=_SKIP)/gi;
+const INVISIBLE_BREAK = "\u2060";
+
+export class Outbox {
+  /** What has not yet been written to each session's owner file, where it outlasts a restart. */
+  readonly #unsaved = new Map<string, string>();
+  readonly #waiting = new Map<string, { timer: NodeJS.Timeout; since: number }>();
+  readonly #posts = new Queue();
+  #saveTimer: NodeJS.Timeout | undefined;
+  #isStopped = false;
+  readonly #owners: SessionState["owners"];
+  readonly #chat: Chat;
+  readonly #log: (message: string) => void;
+
+  constructor(owners: SessionState["owners"], chat: Chat, log: (message: string) => void) {
+    this.#owners = owners;
+    this.#chat = chat;
+    this.#log = log;
+  }
+
+  /** Takes a piece of what an agent wrote between turns. */
+  addOutput(sessionKey: string, text: string): void {
+    const untold = this.#untold(sessionKey);
+    this.#keep(sessionKey, `${untold}${untold.includes(MEANWHILE) ? "" : MEANWHILE}${text}`);
+    this.postSoon(sessionKey);
+  }
+
+  /** Takes a sentence of ours. It waits for the next reply, unless it is posted. */
+  addNote(sessionKey: string, note: string): void {
+    this.#keep(sessionKey, `(${note})\n\n${this.#untold(sessionKey)}`);
+  }
+
+  postSoon(sessionKey: string): void {
+    const { timer, since = performance.now() } = this.#waiting.get(sessionKey) ?? {};
+    if (performance.now() - since > LONGEST_WAIT_MS) return;
+    clearTimeout(timer);
+    const post = (): void => {
+      this.#waiting.delete(sessionKey);
+      void this.post(sessionKey);
+    };
+    this.#waiting.set(sessionKey, { timer: setTimeout(post, PAUSE_MS).unref(), since });
+  }
+
+  /** Resolves to false if there is something that could not be posted. */
+  post(sessionKey: string): Promise<boolean> {
+    return this.#posts.run(async () => {
+      const text = this.#isStopped ? "" : this.take(sessionKey);
+      try {
+        if (text) await this.#chat.post(sessionKey, text);
+        return true;
+      } catch (error) {
+        const since = this.#untold(sessionKey);
+        this.#keep(
+          sessionKey,
+          text.includes(MEANWHILE) ? text + since.replace(MEANWHILE, "") : `${text}\n\n${since}`,
+        );
+        this.#log(
+          `a notice for ${JSON.stringify(sessionKey)} was not posted: ${errorMessage(error)}`,
+        );
+        return false;
+      }
+    }, sessionKey);
+  }
+
+  /** Empties a session's part. Nothing in the text can act as a directive to the Gateway. */
+  take(sessionKey: string): string {
+    const untold = this.#untold(sessionKey);
+    if (untold) this.#keep(sessionKey, "");
+    return untold.trimEnd().replace(DIRECTIVE, `$&${INVISIBLE_BREAK}`);
+  }
+
+  /** Posts nothing more. What is left is stored for the next start. */
+  async stop(): Promise<void> {
+    this.#isStopped = true;
+    await this.#save();
+    await this.#posts.drained;
+    await this.#save();
+  }
+
+  /** What cannot be written stays in memory. */
+  async #save(): Promise<void> {
+    clearTimeout(this.#saveTimer);
+    this.#saveTimer = undefined;
+    for (const [sessionKey, text] of [...this.#unsaved]) {
+      await this.#owners.update({ sessionKey, untold: text || undefined }).then(
+        () => this.#unsaved.get(sessionKey) === text && this.#unsaved.delete(sessionKey),
+        () => undefined,
+      );
+    }
+  }
+
+  #untold(sessionKey: string): string {
+    return this.#unsaved.get(sessionKey) ?? this.#owners.find(sessionKey)?.untold ?? "";
+  }
+
+  /** Of a long text, the end matters most. */
+  #keep(sessionKey: string, text: string): void {
+    const isLong = text.length > MOST_CHARS;
+    this.#unsaved.set(
+      sessionKey,
+      isLong ? `${MEANWHILE}…${text.slice(-0.9 * MOST_CHARS).toWellFormed()}` : text,
+    );
+    this.#saveTimer ??= setTimeout(() => void this.#save(), SAVE_DELAY_MS).unref();
+  }
+}
