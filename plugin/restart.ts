@@ -5,7 +5,7 @@ import type { Chat } from "./chat.ts";
 import type { Outbox } from "./outbox.ts";
 
 const CUT_OFF =
-  "The Gateway stopped while the agent was working on your last message, so that turn was cut off. " +
+  "The Gateway stopped while the agent was working, so its turn was cut off. " +
   "Its commands may have partly run. Write again to go on.";
 /** The pauses before each try. A Gateway takes no message until it has started. */
 const PAUSES_MS = [0, 1000, 2000, 4000, 8000, 15_000, 30_000, 60_000];

@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { after, afterEach, before, describe, test } from "node:test";
 import { setTimeout } from "node:timers/promises";
 import { PATIENCE_MS } from "../plugin/client.ts";
-import { CONFIG, createGateway, MAIN } from "../plugin/gateway.ts";
+import { CONFIG, createGateway } from "../plugin/gateway.ts";
 import { startTelegram } from "../plugin/telegram.ts";
 import { fixture } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
@@ -20,9 +20,9 @@ import { CLAUDE, settle } from "./vendors.ts";
 const home = join(tmpdir(), "chat");
 const agentFolder = join(home, "agent");
 const LOG = join(agentFolder, "agent.log");
-const CUT_OFF = /that turn was cut off/;
-/** The plugin gives a channel 30 s to send a message again. */
-const AFTER_REPLAY_WAIT_MS = 35_000;
+const CUT_OFF = /its turn was cut off/;
+/** Both notices for Telegram would be due at the same time. */
+const OTHER_NOTICE_MS = 5000;
 const skip = !FULL_MATRIX && "it takes four minutes, so it runs only with FULL_MATRIX=1";
 
 let gateway, model, telegram;
@@ -37,6 +37,13 @@ async function shown(sessionKey, pattern) {
 }
 const read = (key, pattern) =>
   eventually(`webchat shows ${pattern}`, async () => (await shown(key, pattern))[0]);
+
+/** OpenClaw refuses a message that comes while it is applying a change. */
+async function changeConfig(key, value) {
+  const from = gateway.log.length;
+  gateway.set(`${CONFIG}.${key}`, value);
+  await eventually("the change applies", () => gateway.log.includes("hot reload applied", from));
+}
 
 async function hang(begin) {
   const count = countInLog("hanging");
@@ -116,10 +123,10 @@ describe("the users of a real Gateway", { skip }, () => {
     const [serving, plain] = [await gateway.spawn(), await gateway.spawn()];
     await gateway.say(plain, "a");
     await gateway.say(serving, runPrompt(createScene(t).shape("polite")));
-    gateway.set(`${CONFIG}.idleTimeoutMs`, 1000);
+    await changeConfig("idleTimeoutMs", 1000);
     assert.match(await read(serving, /released for being idle/), /stopped .*perl/);
     await eventually("both are released", async () => (await gateway.leasesOf(plain))[0].ending);
-    gateway.set(`${CONFIG}.idleTimeoutMs`, undefined);
+    await changeConfig("idleTimeoutMs", undefined);
     assert.deepEqual(
       [await gateway.say(plain, "b"), await gateway.say(serving, "b")],
       ["a;b;", "b;"],
@@ -136,28 +143,21 @@ describe("the users of a real Gateway", { skip }, () => {
     await hang(() => gateway.start());
 
     await read(key, CUT_OFF);
-    assert.ok(
-      (await read(MAIN, CUT_OFF).catch(() => "")).includes(child) ||
-        telegram.matching(CUT_OFF).length > 0,
-    );
-    await setTimeout(AFTER_REPLAY_WAIT_MS);
+    // The main session was last written to on Telegram, so its child is answered there.
+    await telegram.read(CUT_OFF);
+    await setTimeout(OTHER_NOTICE_MS);
     assert.equal(await gateway.say(key, "a"), "a;");
     assert.equal((await shown(key, CUT_OFF)).length, 1);
-    console.log(telegram.calls, await shown(MAIN, CUT_OFF));
+    assert.deepEqual(
+      telegram.matching(CUT_OFF).map(({ text }) => text.includes(child)),
+      [true],
+    );
   });
 
   test("hear of a turn that a change of config cut off", async () => {
     const key = await gateway.spawn();
     await hang(() => void gateway.client.send(key, "hang").catch(() => {}));
-    gateway.set(`${CONFIG}.timeoutSeconds`, 180);
-    await until("x", async () => (await shown(key, CUT_OFF))[0], 100000).catch(async () =>
-      console.log(
-        await gateway.client
-          .call("acpx-lifecycle.sessions")
-          .then((r) => JSON.stringify(r.sessions.find((s) => s.key == key))),
-        readFileSync(LOG, "utf8").slice(-300),
-        gateway.log.slice(-3000),
-      ),
-    );
+    await changeConfig("timeoutSeconds", 180);
+    await read(key, CUT_OFF);
   });
 });

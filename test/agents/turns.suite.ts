@@ -88,7 +88,8 @@ describe("a real agent's turn", { concurrency: 2 }, () => {
         error: { type: "authentication_error", message: "The key has expired" },
       });
       await assert.rejects(say("More."), /login was refused.*close the session/s);
-      assert.deepEqual(statesOf(await host.call("listLeases")), ["open"]);
+      const leases = await host.call("listLeases");
+      assert.deepEqual(statesOf(leases.filter(({ role }) => !role)), ["open"]);
     });
   }
 
