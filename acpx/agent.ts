@@ -13,6 +13,8 @@ const OWED_ANSWER = intentOf(
   "closed",
   "it had not answered its last prompt when the next call came",
 );
+/** Gemini confirms a change of mode with a line of text that is meant for no reader. */
+const MODE_ECHO = /^\[MODE_UPDATE\] \S+$/;
 const BEING_REPLACED =
   "\nThe agent is being replaced. Its conversation goes on at the next message.";
 const STILL_OWING =
@@ -42,7 +44,7 @@ export class Agent {
     this.engine = new Engine(client, this.census.atStart);
     this.prompts = new Prompts(client, connection.launcher.lateOutputMs, (text) => {
       const about = { ...trees.own.target.subject, reason: "its agent wrote between turns" };
-      if (!this.#isInControl) host.state.emit({ ...about, type: "output", text });
+      if (!MODE_ECHO.test(text)) host.state.emit({ ...about, type: "output", text });
     });
     client.agent?.on("message", (message) => {
       if (!this.#isInControl) this.activity.hear(message);
@@ -120,7 +122,7 @@ export class Agent {
     });
   }
 
-  /** What the agent sends during a control, such as the name of its new mode, belongs to that control. */
+  /** What the agent sends during a control, such as the name of its new mode, is no sign of work. */
   get #isInControl(): boolean {
     return this.#runningControls > 0 && !this.prompts.isInTurn;
   }

@@ -5,12 +5,17 @@ import { nameOf } from "../platform/table.ts";
 import type { LiveProcess } from "../platform/types.ts";
 import type { AgentTrees } from "./trees.ts";
 
+/** Programs that only start the adapter. */
+const LAUNCHER = /^((ba|da|z)?sh|npm|npx|pnpm|yarn|bunx|uvx?)(\s|$)/;
+
 /** Jobs are noted on the lease as they come and go, since a host that is killed can look no more. */
 export class Census {
   /** What the agent had when it became ready: its adapter, its engine and its MCP servers. */
   readonly atStart: Promise<LiveProcess[]>;
   #noted = "";
   readonly #own = new Map<number, LiveProcess>();
+  /** The pids of the agent's own processes that are below its adapter. */
+  readonly #enginePids = new Set<number>();
   readonly #host: LeaseHost;
   readonly #trees: AgentTrees;
 
@@ -18,11 +23,11 @@ export class Census {
     this.#host = host;
     this.#trees = trees;
     this.atStart = findMembers(host, [trees.own]).then((members) => {
-      for (const member of members) this.#own.set(member.pid, member);
+      for (const member of members) this.#addOwn(member);
       this.#note([]);
       return members;
     });
-    // This shares the clean-up's first listing, which comes before the end of input.
+    // The last look shares a clean-up's first listing, so it sees the jobs before any has been told to end.
     let lastLook: Promise<unknown> | undefined;
     void trees.own.interrupted.then(() => (lastLook = this.findJobs()));
     void trees.ended.then(() => lastLook).then(() => this.#conclude());
@@ -45,14 +50,20 @@ export class Census {
     return this.#own.has(parentPid);
   }
 
-  /** An engine may start an MCP server late. It gives a command a session of its own, and a server none. */
+  /** An engine may start an MCP server late. A server stays in the engine's session, and a command does not. */
   #adoptIfOwn(member: LiveProcess): boolean {
-    const parent = this.#own.get(member.parentPid);
-    const isBelowEngine = parent && parent.pid !== this.#trees.own.lease.adapterPid;
-    if (isBelowEngine && member.sessionId !== undefined && member.sessionId === parent.sessionId) {
-      this.#own.set(member.pid, member);
-    }
+    const { parentPid, sessionId } = member;
+    const isInSession =
+      sessionId !== undefined && sessionId === this.#own.get(parentPid)?.sessionId;
+    if (isInSession && this.#enginePids.has(parentPid)) this.#addOwn(member);
     return this.#own.get(member.pid)?.birth === member.birth;
+  }
+
+  #addOwn(member: LiveProcess): void {
+    const parent = this.#own.get(member.parentPid);
+    this.#own.set(member.pid, member);
+    if (parent && (this.#enginePids.has(parent.pid) || !LAUNCHER.test(nameOf(parent))))
+      this.#enginePids.add(member.pid);
   }
 
   #note(jobs: LiveProcess[]): void {

@@ -134,7 +134,7 @@ export class Connection {
     const { client, trees } = this.launched;
     const { own } = trees;
     const hasHungUp = client.lastAgentExit !== undefined;
-    // A tree that outlasted one clean-up is not tried again for ACPX's sake.
+    // A tree that has an ending has had its clean-up. Only a close or a reap tries it again.
     if (!own.ending) {
       if (hasHungUp) void own.stop(undefined, own.isConfirmed ? {} : { eofGraceMs: EXIT_LAG_MS });
       else if (own.isConfirmed) void trees.stop();

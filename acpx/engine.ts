@@ -22,11 +22,15 @@ export type EngineState = "alive" | "doubtful" | "dead";
 
 /** It takes two signs to call an engine dead, since helpers come and go and an adapter may start it again. */
 export class Engine {
-  /** Answers that said that the engine has gone, and failed prompts that gave no cause while it may have. */
-  #complaints = 0;
-  #mysteries = 0;
+  /** How often the adapter has said that its engine has gone, since it last answered a prompt otherwise. */
+  #goneReports = 0;
+  /** How many of those reports came while no process was missing. */
+  #unconfirmedReports = 0;
+  /** Prompts in a row that failed with no cause, while a process was missing. */
+  #unexplainedFailures = 0;
   #watched: LiveProcess[] = [];
-  #questioned = 0;
+  /** How many processes were missing when the adapter was last asked. */
+  #lostWhenAsked = 0;
   readonly #client: Client;
   readonly #ready: Promise<unknown>;
 
@@ -37,23 +41,33 @@ export class Engine {
     client.agent?.on("answer", (method, error) => this.#noteAnswer(method, error));
   }
 
+  /** Whether a process had gone when the engine was last examined, and may have been the engine. */
+  get isInDoubt(): boolean {
+    return this.#lostWhenAsked > 0;
+  }
+
   async examine(): Promise<EngineState> {
     await this.#ready;
     const lostCount = this.#lost.length;
-    if (lostCount > this.#questioned) {
-      this.#questioned = lostCount;
-      const hasAnswered = await this.#question();
-      if (this.#complaints === 0 && (hasAnswered || this.#hasSiblings)) this.forgive();
+    if (lostCount === 0) this.#unconfirmedReports = this.#goneReports;
+    if (lostCount > this.#lostWhenAsked) {
+      this.#lostWhenAsked = lostCount;
+      const hasAnswered = await this.#askAdapter();
+      if (!this.#isLossConfirmed && (hasAnswered || this.#hasSiblings)) this.dismissLosses();
     }
-    const isDoubtful = this.#lost.length > 0;
-    if (this.#complaints + Number(isDoubtful) >= 2 || this.#mysteries >= 2) return "dead";
-    return isDoubtful ? "doubtful" : "alive";
+    if (this.#goneReports >= 2 || this.#unexplainedFailures >= 2) return "dead";
+    if (this.#lost.length === 0) return "alive";
+    return this.#isLossConfirmed ? "dead" : "doubtful";
   }
 
-  /** The agent has shown that it does not need the processes that have gone. */
-  forgive(): void {
+  /** Called once the agent has shown that it does not need the processes that have gone. */
+  dismissLosses(): void {
     this.#watched = this.#watched.filter(({ pid }) => pidExists(pid));
-    this.#questioned = 0;
+    this.#lostWhenAsked = 0;
+  }
+
+  get #isLossConfirmed(): boolean {
+    return this.#goneReports > this.#unconfirmedReports;
   }
 
   get #lost(): LiveProcess[] {
@@ -70,8 +84,8 @@ export class Engine {
     return topmost.every(({ parentPid }) => parentPids.includes(parentPid));
   }
 
-  /** Asks two things that change nothing, so that an adapter can complain. True if it listed its sessions. */
-  async #question(): Promise<boolean> {
+  /** Asks two things that change nothing, so that the adapter can report a loss. True if it listed its sessions. */
+  async #askAdapter(): Promise<boolean> {
     const { loadedSessionId: sessionId, initializeResult, options } = this.#client;
     const ask = (method: string, params: object): Promise<unknown> =>
       new Promise((resolve) => resolve(this.#client.getConnection().agent.request(method, params)));
@@ -87,12 +101,12 @@ export class Engine {
 
   /** `error` is absent from a good answer. A control can succeed without the engine, and a prompt cannot. */
   #noteAnswer(method: string, error: unknown): void {
-    if (GONE.test(String(Reflect.get(Object(error) as object, "message")))) this.#complaints++;
+    if (GONE.test(String(Reflect.get(Object(error) as object, "message")))) this.#goneReports++;
     else if (method === "session/prompt") {
-      if (error === undefined) this.forgive();
-      const isMystery = this.#lost.length > 0 && UNEXPLAINED.safeParse(error).success;
-      this.#mysteries = isMystery ? this.#mysteries + 1 : 0;
-      this.#complaints = 0;
+      if (error === undefined) this.dismissLosses();
+      const isUnexplained = this.#lost.length > 0 && UNEXPLAINED.safeParse(error).success;
+      this.#unexplainedFailures = isUnexplained ? this.#unexplainedFailures + 1 : 0;
+      this.#goneReports = this.#unconfirmedReports = 0;
     }
   }
 }

@@ -27,9 +27,9 @@ export type LaunchPlan = Pick<Launch, "agent" | "sessionId"> & {
 export class Launcher {
   #lateOutputMs: number | undefined;
   #trees: AgentTrees | undefined;
-  #failure: { error: unknown; isHosts: boolean } | undefined;
+  #failure: { error: unknown; isFromHook: boolean } | undefined;
   readonly #clock = new Clock();
-  readonly #isOver = Promise.withResolvers<undefined>();
+  readonly #isReady = Promise.withResolvers<boolean>();
   readonly #failed = new AbortController();
   readonly #acpx: Acpx;
   readonly #plan: LaunchPlan;
@@ -44,7 +44,7 @@ export class Launcher {
   }
 
   /** Why the launch was given up, and whether a hook of the host's threw that. */
-  get failure(): { error: unknown; isHosts: boolean } | undefined {
+  get failure(): { error: unknown; isFromHook: boolean } | undefined {
     return this.#failure;
   }
 
@@ -53,14 +53,14 @@ export class Launcher {
   }
 
   /** Called once the agent is ready, or has failed. */
-  finish(): void {
+  finish(isReady: boolean): void {
     this.#clock.stop();
-    this.#isOver.resolve(undefined);
+    this.#isReady.resolve(isReady);
   }
 
   /** An agent with no session has nothing to save, so it skips the wait after the end of input. */
   async fail(error: unknown, reason?: string): Promise<void> {
-    this.#failure ??= { error, isHosts: false };
+    this.#failure ??= { error, isFromHook: false };
     this.#failed.abort(error);
     await this.#trees?.stop(intentOf("failed-to-start", reason), { eofGraceMs: 0 });
   }
@@ -122,7 +122,7 @@ export class Launcher {
     });
     this.#trees = new AgentTrees(host, own, () => this.#plan.onChange?.());
     await this.#plan.checkLease?.(this.#trees);
-    await firstLaunches.waitFor({ tree: own, isOver: this.#isOver.promise }, this.#failed.signal);
+    await firstLaunches.waitFor({ tree: own, isReady: this.#isReady.promise }, this.#failed.signal);
     this.#failed.signal.throwIfAborted();
     return this.#trees;
   }
@@ -154,7 +154,7 @@ export class Launcher {
     try {
       await unlessAborted(hook(), this.#failed.signal);
     } catch (error) {
-      this.#failure ??= { error, isHosts: true };
+      this.#failure ??= { error, isFromHook: true };
       throw error;
     }
   }

@@ -48,6 +48,7 @@ type ClientOptions = {
 };
 export type Prompt = string | Acp.ContentBlock[];
 type Send = (sessionId: string, prompt: Prompt, ...rest: unknown[]) => Promise<Acp.PromptResponse>;
+type Wait = { idleMs: number; timeoutMs: number };
 type Words = [command: string, args: string[]];
 type Reopen = (sessionId: string, cwd: string, ...rest: unknown[]) => Promise<unknown>;
 type Exited = [exitCode: number | null, signal: string | null, exitedAt: string];
@@ -75,7 +76,7 @@ const CLIENT = z.object({
   closeSession: part<(sessionId: string) => Promise<void>>(),
   handleSessionUpdate: part<(notification: Acp.SessionNotification) => Promise<void>>(),
   prompt: part<Send>(),
-  waitForSessionUpdatesIdle: part<(wait: { idleMs: number; timeoutMs: number }) => Promise<void>>(),
+  waitForSessionUpdatesIdle: part<(wait?: Wait) => Promise<void>>(),
   getConnection: part<() => { agent: { request(method: string, params: object): unknown } }>(),
   loadedSessionId: part<string | undefined>(),
   hasLiveConnection: part<() => boolean>(),

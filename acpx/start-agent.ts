@@ -22,14 +22,16 @@ export async function startAgent(
   const onAbort = (): void => void launcher.fail(signal?.reason);
   signal?.addEventListener("abort", onAbort);
   try {
-    await plan.open(connection, await connection.takeOver()).finally(() => launcher.finish());
+    await plan.open(connection, await connection.takeOver());
     connection.launched.trees.own.confirm();
+    launcher.finish(true);
     return new Agent(acpx.host, connection);
   } catch (thrown) {
-    const { error, isHosts } = launcher.failure ?? { error: classifyResumeFailure(thrown) };
+    launcher.finish(false);
+    const { error, isFromHook } = launcher.failure ?? { error: classifyResumeFailure(thrown) };
     await connection.close();
     await launcher.fail(error, error instanceof StoreError ? error.reason : undefined);
-    throw isHosts ? error : await connection.explain(error);
+    throw isFromHook ? error : await connection.explain(error);
   } finally {
     signal?.removeEventListener("abort", onAbort);
   }

@@ -153,7 +153,9 @@ export class Conversation {
   }
 
   async markClosed(discards: boolean): Promise<void> {
-    if (this.#recordId !== undefined) await this.#sources.store.close(this.#recordId, discards);
+    if (this.#recordId === undefined) return;
+    await this.#sources.store.close(this.#recordId, discards);
+    if (discards) await this.journal.forget();
   }
 
   async #noteOpen(

@@ -27,32 +27,37 @@ export class Journal {
   }
 
   /**
-   * Called just before a prompt is sent, so that a host that is killed leaves a trace. If `takesNote`,
-   * it resolves to what the agent has yet to be told. Otherwise that waits for a later prompt.
+   * Called just before a prompt is sent, so that a host that is killed leaves a trace.
+   * Resolves to a note of what the agent has yet to be told, which may be empty.
    */
-  async beginTurn(leaseId: string, requestId: string, takesNote: boolean): Promise<string> {
+  async beginTurn(leaseId: string, requestId: string): Promise<string> {
     const turn = { leaseId, requestId: requestId.slice(0, MOST_ID_CHARS), startedAt: Date.now() };
     let note = "";
     this.#state.notes.write(leaseId, "turn", {});
     await this.#amend(({ unanswered, untoldCut, untoldJobs }) => {
       const cut = interruptionOf(this.#state, unanswered) ?? untoldCut;
-      if (!takesNote) return { unanswered: turn, untoldCut: cut };
       note = writeNote(cut, untoldJobs);
-      return { unanswered: turn, untoldCut: undefined, untoldJobs: undefined };
+      return { unanswered: turn, untoldCut: cut };
     });
     return note;
   }
 
-  /** With no cause, the agent has answered. */
-  async endTurn(leaseId: string, cause: Interruption["cause"] | undefined): Promise<void> {
+  /** With no cause, the agent has answered. Unless it was told, its note waits for a later prompt. */
+  async endTurn(leaseId: string, cause?: Interruption["cause"], wasTold = false): Promise<void> {
     const interrupted = cause && { at: Date.now(), cause };
     if (interrupted) this.#state.notes.write(leaseId, "turn", { interrupted });
     else this.#state.notes.remove(leaseId, "turn");
-    await this.#amend(({ unanswered }) =>
-      unanswered?.leaseId === leaseId
-        ? { unanswered: interrupted && { ...unanswered, interrupted } }
-        : {},
-    );
+    await this.#amend(({ unanswered }) => {
+      if (unanswered?.leaseId !== leaseId) return {};
+      const told = wasTold && { untoldCut: undefined, untoldJobs: undefined };
+      return { ...told, unanswered: interrupted && { ...unanswered, interrupted } };
+    });
+  }
+
+  /** Nobody needs to hear of a cut turn once its conversation has been discarded. */
+  async forget(): Promise<void> {
+    if (this.#state.owners.find(this.#sessionKey)?.conversation?.unanswered)
+      await this.#amend(() => ({ unanswered: undefined }));
   }
 
   async #amend(change: (notes: Notes) => Notes): Promise<void> {

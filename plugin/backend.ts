@@ -59,6 +59,10 @@ export function createBackend(
     warn,
     vendorOf: ({ sessionKey }) => vendorNamed(state.owners.find(sessionKey)?.agent),
   });
+  /** A handle that is out of date closes nothing, so its successor's notices stay. */
+  function forgetIfClosed(sessionKey: string): void {
+    if (state.records.find(sessionKey)?.closed !== false) notices.forget(sessionKey);
+  }
   const startTurn: Backend["startTurn"] = (input) => {
     const { handle, requestId } = input;
     noteCutTurn({ state, outbox }, handle.sessionKey, requestId).catch(() => undefined);
@@ -99,13 +103,13 @@ export function createBackend(
     setConfigOption: (input) => notices.watch(choices.set(input), input.handle),
     async close(input) {
       await runtime.close(input);
-      if (input.discardPersistentState) notices.forget(input.handle.sessionKey);
+      if (input.discardPersistentState) forgetIfClosed(input.handle.sessionKey);
     },
     async prepareFreshSession({ sessionKey, persistedHandle }) {
       await runtime.prepareFreshSession({
         handle: persistedHandle ?? { sessionKey, backend: "acpx", runtimeSessionName: sessionKey },
       });
-      notices.forget(sessionKey);
+      forgetIfClosed(sessionKey);
     },
     async getStatus(input) {
       const status = await runtime.getStatus(input);

@@ -5,8 +5,9 @@ import { errorMessage } from "../platform/errors.ts";
 import type { Chat } from "./chat.ts";
 
 const MEANWHILE = "(Since its last reply, the agent wrote:)\n";
-/** An owner file has room for this many, however they are escaped. */
-const MOST_CHARS = 8000;
+/** These keep an owner file under its size limit, even if JSON has to escape every character. */
+const MOST_NOTE_CHARS = 1500;
+const MOST_OUTPUT_CHARS = 6500;
 const SAVE_DELAY_MS = 250;
 /** Text comes in pieces. It is posted once they pause, or have gone on for too long. */
 const PAUSE_MS = 1000;
@@ -51,7 +52,7 @@ export class Outbox {
     clearTimeout(timer);
     const post = (): void => {
       this.#waiting.delete(sessionKey);
-      void this.post(sessionKey);
+      this.post(sessionKey).catch((error: unknown) => this.#logFailure(sessionKey, error));
     };
     this.#waiting.set(sessionKey, { timer: setTimeout(post, PAUSE_MS).unref(), since });
   }
@@ -69,9 +70,7 @@ export class Outbox {
           sessionKey,
           text.includes(MEANWHILE) ? text + since.replace(MEANWHILE, "") : `${text}\n\n${since}`,
         );
-        this.#log(
-          `a notice for ${JSON.stringify(sessionKey)} was not posted: ${errorMessage(error)}`,
-        );
+        this.#logFailure(sessionKey, error);
         return false;
       }
     }, sessionKey);
@@ -108,13 +107,19 @@ export class Outbox {
     return this.#unsaved.get(sessionKey) ?? this.#owners.find(sessionKey)?.untold ?? "";
   }
 
-  /** Of a long text, the end matters most. */
+  #logFailure(sessionKey: string, error: unknown): void {
+    this.#log(`a notice for ${JSON.stringify(sessionKey)} was not posted: ${errorMessage(error)}`);
+  }
+
+  /** Keeps our newest notes, which come first, and the end of what the agent wrote. */
   #keep(sessionKey: string, text: string): void {
-    const isLong = text.length > MOST_CHARS;
-    this.#unsaved.set(
-      sessionKey,
-      isLong ? `${MEANWHILE}…${text.slice(-0.9 * MOST_CHARS).toWellFormed()}` : text,
-    );
+    const [notes = "", ...rest] = text.split(MEANWHILE);
+    const output = rest.join("");
+    const end =
+      output.length > MOST_OUTPUT_CHARS
+        ? `…${output.slice(-MOST_OUTPUT_CHARS).toWellFormed()}`
+        : output;
+    this.#unsaved.set(sessionKey, notes.slice(0, MOST_NOTE_CHARS) + (end && MEANWHILE + end));
     this.#saveTimer ??= setTimeout(() => void this.#save(), SAVE_DELAY_MS).unref();
   }
 }

@@ -40,7 +40,7 @@ export async function markCutByShutdown(
   const { leaseId, conversation } = state.owners.find(sessionKey) ?? {};
   if (leaseId === undefined || !conversation) return;
   const journal = new Journal(state, sessionKey, conversation.createdAt);
-  if (!conversation.unanswered) await journal.beginTurn(leaseId, requestId, false);
+  if (!conversation.unanswered) await journal.beginTurn(leaseId, requestId);
   await journal.endTurn(leaseId, "shutdown");
 }
 

@@ -165,7 +165,7 @@ export class LifecycleService {
   }
 }
 
-/** A reload does not wait for a slow tree. What the last controller then gives up on is this one's. */
+/** After a reload, the last controller may still be stopping trees. This reaps those that it gives up on. */
 async function reapAfterReload(controller: LifecycleController, stateDir: string): Promise<void> {
   const { leases } = openStateDir(stateDir);
   const findLeaving = async (): Promise<string[]> =>

@@ -85,6 +85,6 @@ export function vendorOf(agent: string | undefined, command: readonly string[]):
   const line = command.join(" ");
   const byName = Object.entries(VENDORS).find(([name]) => name === agent?.trim().toLowerCase());
   const byCommand = Object.values(VENDORS).find((vendor) => vendor.command.test(line));
-  // A name alone is not worth the Gateway's credentials, or the end of a reply.
+  // A command that only has a vendor's name gets no credentials, and may send late text.
   return byCommand ?? { ...byName?.[1], isGatewayClient: false, isInOrder: false };
 }

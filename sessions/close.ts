@@ -34,7 +34,7 @@ export function beginClose(
   close: Close,
 ): (call: Call) => Promise<CleanupReport> {
   const intent = intentOf("closed", close.reason);
-  // A tree that could not be stopped before is among the earlier trees instead.
+  // Trees that survived an earlier clean-up are left to `stopEarlierTrees`.
   const running = new Set<AgentTrees>();
   function findRunning(): AgentTrees[] {
     if (seat.trees?.hasEnded === false) running.add(seat.trees);
@@ -65,7 +65,7 @@ export function beginClose(
   };
 }
 
-/** The discard stands whether or not the agent hears of it, so no other agent is evicted for that. */
+/** Starts an agent to tell, if need be and if there is room. The discard holds even if none is told. */
 async function tellOfDiscard(seat: Seat, work: Queue, call: Call, { name }: Close): Promise<void> {
   const stored = await seat.conversation.read(name).catch(() => undefined);
   if (!stored?.record.agentCapabilities?.sessionCapabilities?.close) return;

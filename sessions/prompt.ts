@@ -4,7 +4,7 @@ import type { AcpRuntimeTurnInput, AcpRuntimeTurnResult, Agent, Turn } from "../
 import type { Journal } from "../conversations/index.ts";
 import type { Interruption } from "../leases/internal.ts";
 import { timedOut, type Call } from "./call.ts";
-import { findTrouble } from "./watch.ts";
+import { findTrouble, type Trouble } from "./watch.ts";
 
 /** How long an agent has to obey a cancel. */
 const CANCEL_GRACE_MS = 3500;
@@ -30,18 +30,23 @@ export async function runPrompt(
 ): Promise<AcpRuntimeTurnResult> {
   const { input, call, settings } = job;
   const { leaseId } = agent.trees.own.lease;
-  const seen: { isSent?: boolean; cut?: Cut } = {};
-  const beforePrompt = (): Promise<string> => {
-    seen.isSent = true;
-    const takesNote = settings.tellAgents && !SLASH_COMMAND.test(input.text);
-    return journal.beginTurn(leaseId, input.requestId, takesNote);
-  };
+  const takesNote = settings.tellAgents && !SLASH_COMMAND.test(input.text);
+  const seen: { hasBegun?: boolean; isSent?: boolean; cut?: Cut } = {};
+  async function beforePrompt(): Promise<string> {
+    seen.hasBegun = true;
+    const note = await journal.beginTurn(leaseId, input.requestId);
+    return takesNote ? note : "";
+  }
+  function step(): Promise<AcpRuntimeTurnResult> {
+    const turn = supervise(agent, job, (cut) => (seen.cut ??= cut));
+    turn.promptStarted.then(() => (seen.isSent = true)).catch(() => undefined);
+    job.onBegun(turn);
+    return turn.result;
+  }
 
   let isCompleted = false;
   try {
-    const outcome = await agent.runTurn(beforePrompt, () =>
-      supervise(agent, job, (cut) => (seen.cut ??= cut)),
-    );
+    const outcome = await agent.runTurn(beforePrompt, step);
     isCompleted = outcome.status === "completed";
     if (isCompleted) assertNotRefused(agent.prompts.lastText);
     else if (seen.cut?.error) throw seen.cut.error;
@@ -52,34 +57,27 @@ export async function runPrompt(
     throw await agent.explain(error, adviseOnTurn(error, input));
   } finally {
     call.clock.stop();
-    if (seen.isSent)
-      await journal.endTurn(leaseId, isCompleted ? undefined : causeOf(agent, seen.cut));
+    const cause = isCompleted ? undefined : causeOf(agent, seen.cut);
+    if (seen.hasBegun) await journal.endTurn(leaseId, cause, takesNote && !!seen.isSent);
   }
 }
 
-/** Runs ACPX's turn, and ends it on a cancel, at a limit, or when the agent cannot answer. */
-async function supervise(
-  agent: Agent,
-  job: Job,
-  onCut: (cut: Cut) => void,
-): Promise<AcpRuntimeTurnResult> {
-  const { input, call, settings } = job;
+/** Starts ACPX's turn, and ends it on a cancel, at a limit, or when the agent cannot answer. */
+function supervise(agent: Agent, { input, call, settings }: Job, onCut: (cut: Cut) => void): Turn {
   const { timeoutMs = 0 } = input;
-  const turn = agent.connection.runtime.startTurn({ ...input, signal: call.signal, timeoutMs: 0 });
+  const cancelled = new AbortController();
   const watching = new AbortController();
+  const { signal } = cancelled;
+  const turn = agent.connection.runtime.startTurn({ ...input, signal, timeoutMs: 0 });
 
   function cancel(cut: Cut): void {
     if (watching.signal.aborted) return;
     watching.abort();
     onCut(cut);
-    turn.cancel().catch(() => undefined);
+    cancelled.abort();
     call.clock.start(CANCEL_GRACE_MS, () => agent.prompts.giveUp());
   }
-  async function watch(): Promise<void> {
-    await turn.promptStarted;
-    watching.signal.throwIfAborted();
-    call.clock.start(timeoutMs, () => cancel({ cause: "timeout", error: timedOut(timeoutMs) }));
-    const trouble = await findTrouble(agent, settings, watching.signal);
+  function endFor(trouble: Trouble): void {
     watching.signal.throwIfAborted();
     if (trouble === "stalled") cancel({ cause: "stalled", error: stalled(settings) });
     else {
@@ -89,10 +87,13 @@ async function supervise(
     }
   }
 
-  job.onBegun(turn);
   call.signal.addEventListener("abort", () => cancel({ cause: "cancelled" }), watching);
-  watch().catch(() => undefined);
-  return turn.result.finally(() => watching.abort());
+  call.clock.start(timeoutMs, () => cancel({ cause: "timeout", error: timedOut(timeoutMs) }));
+  findTrouble(agent, settings, watching.signal)
+    .then(endFor)
+    .catch(() => undefined);
+  turn.result.finally(() => watching.abort()).catch(() => undefined);
+  return turn;
 }
 
 /** What cut off a turn that was not completed. Undefined if the agent answered with an error, or obeyed a cancel. */
@@ -100,7 +101,8 @@ function causeOf(agent: Agent, cut: Cut | undefined): Interruption["cause"] | un
   const { own } = agent.trees;
   if (cut?.error && !own.isEnding) return cut.cause;
   if (agent.connection.isUp) return agent.prompts.isPending ? "cancelled" : undefined;
-  return own.expectedCause;
+  const hasObeyedClose = own.expectedCause === "closed" && agent.prompts.wasAnswered;
+  return hasObeyedClose ? undefined : own.expectedCause;
 }
 
 function stalled({ stallTimeoutMs }: TurnSettings): Error {

@@ -26,8 +26,9 @@ const closeInput = z.object({
 
 /** The sessions that have a process or a call. It finds a call's session, and decides nothing. */
 export class Registry {
-  /** A one-shot run that has had no turn maps to the request that opened it. */
-  readonly #sessions = new Map<Session, unknown>();
+  readonly #sessions = new Set<Session>();
+  /** The one-shot runs that have had neither a turn nor a close, with the requests that opened them. */
+  readonly #unusedRuns = new WeakMap<Session, unknown>();
   readonly #services: SessionServices;
   #shuttingDown: Promise<void> | undefined;
 
@@ -41,7 +42,7 @@ export class Registry {
   }
 
   get all(): Session[] {
-    return [...this.#sessions.keys()];
+    return [...this.#sessions];
   }
 
   get isShutDown(): boolean {
@@ -53,12 +54,18 @@ export class Registry {
   }
 
   /** Finds or makes a session, for a call that follows at once. */
-  sessionOf(name: ConversationName, { usesUp = false } = {}): Session {
+  sessionOf(name: ConversationName): Session {
     if (this.#shuttingDown) throw shutDownError();
-    const known = this.find(name);
     const session =
-      known ?? new Session(this.#services, new Conversation(this.#services.acpx, name));
-    if (!known || usesUp) this.#sessions.set(session, undefined);
+      this.find(name) ?? new Session(this.#services, new Conversation(this.#services.acpx, name));
+    this.#sessions.add(session);
+    return session;
+  }
+
+  /** As `sessionOf`, for a turn or a close. A one-shot run is then given to no other caller. */
+  claim(name: ConversationName): Session {
+    const session = this.sessionOf(name);
+    this.#unusedRuns.delete(session);
     return session;
   }
 
@@ -77,9 +84,7 @@ export class Registry {
     const name = nameOf(input.handle);
     const { discardPersistentState, reason } = parseInput(closeInput, input, "input for a close");
     kind ??= discardPersistentState ? "discard" : "release";
-    if (!this.#shuttingDown) {
-      return this.sessionOf(name, { usesUp: true }).close({ name, kind, reason });
-    }
+    if (!this.#shuttingDown) return this.claim(name).close({ name, kind, reason });
     // By now the session may be a successor's, and this controller's trees are stopped anyway.
     await this.#shuttingDown;
     return combineReports([], kind === "release" ? [] : [NOT_DISCARDED]);
@@ -94,10 +99,10 @@ export class Registry {
     const { agent, cwd, resumeSessionId, sessionOptions = {} } = input;
     const fields = { key, agent, cwd, resumeSessionId, sessionOptions };
     const request: unknown = JSON.parse(JSON.stringify(fields));
-    const unused = this.all.find((each) => isDeepStrictEqual(this.#sessions.get(each), request));
+    const unused = this.all.find((each) => isDeepStrictEqual(this.#unusedRuns.get(each), request));
     if (unused && !this.#shuttingDown) return unused;
     const session = this.sessionOf({ key, isOneShot: true });
-    this.#sessions.set(session, request);
+    this.#unusedRuns.set(session, request);
     return session;
   }
 

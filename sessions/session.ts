@@ -30,7 +30,7 @@ export class Session {
   readonly seat: Seat;
   /** The calls that have come and not yet ended, oldest first. */
   readonly #calls = new Set<Call>();
-  /** Ensures and closes run in this queue. Turns and controls only pass through it, to the next. */
+  /** Ensures and closes run here. A turn or a control waits here for them, and then joins `#work`. */
   readonly #lifecycle = new Queue();
   readonly #work = new Queue();
   readonly #services: SessionServices;
@@ -75,11 +75,10 @@ export class Session {
     const turn = call.kind === "control" ? this.#find("turn") : undefined;
     const begun = Promise.withResolvers<undefined>();
 
-    const perform = async (): Promise<T> => {
+    const perform = async (agentInTurn?: Agent): Promise<T> => {
       call.assertActive();
       if (conversation.statusOf(name) === "replaced") throw replacedError(conversation.key);
-      await seat.agent?.retireIfUnfit();
-      const agent = seat.agent ?? (await retryIfOutdated(() => this.#resume(call, name)));
+      const agent = agentInTurn ?? (await retryIfOutdated(() => this.#findOrResume(call, name)));
       try {
         call.assertActive();
         call.clock.stop();
@@ -91,15 +90,15 @@ export class Session {
       }
     };
     const schedule = async (): Promise<T> => {
-      // A control does not wait for a turn to end.
+      // A control joins a running turn. Outside the queue it must neither stop nor start an agent.
       if (turn) await turn.prompted.promise;
-      if (turn && this.#calls.has(turn) && seat.agent) return perform();
+      if (turn && seat.agent?.prompts.isInTurn) return perform(seat.agent);
       return this.#work.run(perform).finally(() => this.refresh());
     };
     return this.#track(call, async () => {
-      // The array keeps the first queue from waiting for the work.
+      // `#lifecycle` would wait for a bare promise, so the work's promise is handed over in an array.
       const done = this.#lifecycle.run(() => [schedule()] as const).then(([result]) => result);
-      // Until its step begins, an aborted call returns at once. Its place in the queue then lapses.
+      // A call that is aborted in the queue returns at once, and is skipped when its turn comes.
       await unlessAborted(Promise.race([begun.promise, done]), call.signal);
       return done;
     });
@@ -187,8 +186,10 @@ export class Session {
     if (!seat.agent) call.launch.signal.throwIfAborted();
   }
 
-  async #resume(call: Call, name: ConversationName): Promise<Agent> {
+  async #findOrResume(call: Call, name: ConversationName): Promise<Agent> {
     const { conversation, seat } = this;
+    await seat.agent?.retireIfUnfit();
+    if (seat.agent) return seat.agent;
     const { timeoutMs = 0, replaces } = call.terms;
     // The start-up limit has the better error, so it takes over unless the call's own is shorter.
     if (timeoutMs >= this.#services.settings.startupTimeoutMs) call.clock.stop();

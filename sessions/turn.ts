@@ -38,7 +38,7 @@ export function startTurn(
 
   async function run(): Promise<AcpRuntimeTurnResult> {
     assertPromptFits(input);
-    const session = registry.sessionOf(name, { usesUp: true });
+    const session = registry.claim(name);
     const job = { input, call, settings: session.seat.services.settings, onBegun };
     return session.work(call, name, (agent) => runPrompt(agent, session.conversation.journal, job));
   }

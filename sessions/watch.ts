@@ -5,7 +5,7 @@ import type { Agent } from "../acpx/index.ts";
 const BEAT_MS = 500;
 /** How long an agent that has lost a process may be silent, if it cannot be asked about that. */
 const DOUBT_LIMIT_MS = 6000;
-/** It may report the loss itself. Only what it sends later shows that it still works. */
+/** An adapter may write about a loss as it happens. Only what it sends after this long shows that it works. */
 const LAST_WORDS_MS = 1000;
 
 export type Trouble = "stalled" | "engine-died";
@@ -16,7 +16,12 @@ export async function findTrouble(
   settings: { stallTimeoutMs?: number },
   signal: AbortSignal,
 ): Promise<Trouble> {
-  const { activity, census, engine, prompts } = agent;
+  const { activity, census, engine, prompts, trees } = agent;
+  const lastWordsMs = engine.isInDoubt ? 0 : LAST_WORDS_MS;
+  // A server that an earlier turn left in a terminal is not what this turn waits for.
+  const earlier = new Set(trees.terminals);
+  const isWaiting = (): boolean =>
+    activity.hasRequest || trees.terminals.some((each) => !each.isEnding && !earlier.has(each));
   let heardAt = activity.heardAt;
   let silentMs = 0;
   let doubtfulMs = 0;
@@ -34,13 +39,14 @@ export async function findTrouble(
     const state = await engine.examine();
     if (state === "dead") return "engine-died";
     doubtfulMs = state === "doubtful" ? doubtfulMs + beatMs : 0;
-    if (hasSpoken && doubtfulMs > LAST_WORDS_MS) engine.forgive();
+    if (hasSpoken && doubtfulMs > lastWordsMs) engine.dismissLosses();
     else if (doubtfulMs >= DOUBT_LIMIT_MS) {
-      if (!(await worksWithoutEngine(agent))) return "engine-died";
-      engine.forgive();
+      if (!isWaiting() && !(await showsWork(agent))) return "engine-died";
+      // The work may be that of a tool which outlived the engine, so the doubt stays.
+      doubtfulMs = lastWordsMs;
     }
 
-    silentMs = hasSpoken || isWaiting(agent) || activity.hasTool ? 0 : silentMs + beatMs;
+    silentMs = hasSpoken || isWaiting() || activity.hasTool ? 0 : silentMs + beatMs;
     if (silentMs >= stallTimeoutMs) {
       const isWorking = await agent.usesCpu(beatMs);
       if (!isWorking && activity.heardAt === heardAt) return "stalled";
@@ -49,13 +55,9 @@ export async function findTrouble(
   }
 }
 
-function isWaiting({ activity, trees }: Agent): boolean {
-  return activity.hasRequest || trees.hasRunningTerminal;
-}
-
-/** A tool of a dead engine's is still open, but its process has lost its parent. */
-async function worksWithoutEngine(agent: Agent): Promise<boolean> {
-  if (isWaiting(agent) || (await agent.isConnected())) return true;
+/** An open tool call counts only if its process still has its parent, which a dead engine's tool has not. */
+async function showsWork(agent: Agent): Promise<boolean> {
+  if (await agent.isConnected()) return true;
   const jobs = agent.activity.hasTool ? await agent.census.findJobs() : [];
   return jobs.some((job) => agent.census.isAttached(job)) || agent.usesCpu();
 }

@@ -15,16 +15,17 @@ async function setUp(t, { findRow = () => undefined, ...overrides } = {}) {
   const { controller, state } = await createController(options);
   scene.defer(() => controller.shutdown());
   const logged = [];
+  const outbox = new Outbox(state.owners, NO_CHAT, () => {});
   const backend = createBackend(controller, {
     state,
-    outbox: new Outbox(state.owners, NO_CHAT, () => {}),
+    outbox,
     commandOf: commandsOf(options),
     log: (message) => logged.push(message),
     reaped: Promise.resolve(),
     warnings: [],
     findRow,
   });
-  return { scene, controller, backend, state, logged };
+  return { scene, controller, backend, state, outbox, logged };
 }
 
 test("a session keeps its first owner, and its conversation, when the Gateway's row changes", async (t) => {
@@ -126,15 +127,29 @@ test("with no route, what an agent wrote between turns begins the next reply, ev
   const { backend, state } = await setUp(t);
   const handle = await backend.ensureSession(session());
   const earlier = new Outbox(state.owners, NO_CHAT, () => {});
+  earlier.addNote(handle.sessionKey, "A note.");
   for (const text of ["\u0001".repeat(20_000), " It passed."])
     earlier.addOutput(handle.sessionKey, text);
   assert.equal(await earlier.post(handle.sessionKey), false);
   await earlier.stop();
   assert.match(
     await say(backend, handle, "one"),
-    /^\(Since its last reply.* It passed\.\n\none;$/s,
+    /^\(A note\.\)\n\n\(Since its last reply.* It passed\.\n\none;$/s,
   );
   assert.equal(await say(backend, handle, "two"), "one;two;");
+});
+
+test("a discard drops what its user was to be told, and a stale handle's discard does not", async (t) => {
+  const { backend, outbox } = await setUp(t);
+  const stale = await backend.ensureSession(session());
+  const discard = () =>
+    backend.close({ handle: stale, reason: "reset", discardPersistentState: true });
+  outbox.addNote(stale.sessionKey, "Old.");
+  await discard();
+  const handle = await backend.ensureSession(session());
+  outbox.addNote(handle.sessionKey, "New.");
+  await discard();
+  assert.equal(await say(backend, handle, "one"), "(New.)\n\none;");
 });
 
 test("a turn that a stopping Gateway cancels is marked, and the next reply says so once", async (t) => {

@@ -5,7 +5,7 @@ import { readHistory, stopState } from "acpx-lifecycle";
 import { cliIn } from "../cli/support.ts";
 import { openSession } from "../support/open-session.ts";
 import { createScene } from "../support/scene.ts";
-import { runPrompt, say, session, terminalPrompt } from "../support/sessions.ts";
+import { runPrompt, say, session, startTurn, terminalPrompt } from "../support/sessions.ts";
 import { LINUX } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
 
@@ -90,6 +90,26 @@ describe("a turn that is cut off", { ...LINUX, concurrency: 4 }, () => {
     await tell("a");
     assert.deepEqual(notesOf(scene), []);
   });
+
+  test("is not one whose agent obeyed a close's cancel, though it is one at a shutdown", async (t) => {
+    const options = { ...OPTIONS, lateOutputMs: 60_000 };
+    const { scene, controller, handle, hang } = await openSession(t, [], options);
+    await Promise.all([(await hang()).result, controller.closeSession({ handle })]);
+    assert.equal((await controller.findSession(KEY)).interrupted, undefined);
+
+    const turn = startTurn(controller.runtime, handle, "hang again");
+    await until("the turn hangs", () => scene.agentLog().includes("hanging again"));
+    await Promise.all([turn.result, controller.shutdown()]);
+    const next = await scene.controller(OPTIONS);
+    assert.equal((await next.findSession(KEY)).interrupted.cause, "shutdown");
+  });
+
+  test("is forgotten when its conversation is discarded", async (t) => {
+    const { controller, handle, tell } = await openSession(t, [], OPTIONS);
+    await assert.rejects(tell("crash"));
+    await controller.closeSession({ handle, discardPersistentState: true });
+    assert.equal((await controller.findSession(KEY)).interrupted, undefined);
+  });
 });
 
 describe("the note to an agent", { ...LINUX, concurrency: 3 }, () => {
@@ -101,6 +121,28 @@ describe("the note to an agent", { ...LINUX, concurrency: 3 }, () => {
     assert.equal(notesOf(scene).length, 1);
     const own = controller.sessionsFor({ requesterSessionKey: KEY, visibility: "self" });
     assert.doesNotMatch(JSON.stringify(await own.history(KEY)), /A note/);
+  });
+
+  test("waits behind a prompt that could not be sent", async (t) => {
+    const { scene, controller, handle, tell } = await openSession(t, [], OPTIONS);
+    await assert.rejects(tell("crash"));
+    const attachments = [{ mediaType: "image/png", data: "AAAA" }];
+    const { error } = await startTurn(controller.runtime, handle, "see", { attachments }).result;
+    assert.match(error.message, /image/);
+    await tell("a");
+    await tell("b");
+    assert.equal(notesOf(scene).length, 1);
+  });
+
+  test("names a job of an agent that a shell has started", async (t) => {
+    const scene = createScene(t);
+    const agents = { mock: ["sh", "-c", '"$@"; exit', "sh", ...scene.agent()] };
+    const controller = await scene.controller({ ...OPTIONS, agents });
+    const handle = await controller.ensureSession(session());
+    await say(controller.runtime, handle, runPrompt(scene.shape("polite")));
+    await controller.closeSession({ handle });
+    await say(controller.runtime, handle, "a");
+    assert.match(notesOf(scene)[0], /jobs of yours were stopped: "perl"/);
   });
 
   test("is not sent unless the host asks, or to a new conversation", async (t) => {

@@ -1,14 +1,21 @@
 /** Every turn ends, whatever its agent does, and no turn ends that is still alive. */
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { writeFileSync } from "node:fs";
+import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { setTimeout } from "node:timers/promises";
 import { readHistory } from "acpx-lifecycle";
 import { openSession } from "../support/open-session.ts";
 import { createScene } from "../support/scene.ts";
-import { say, scriptPrompt, session, startTurn, statesOf } from "../support/sessions.ts";
+import {
+  say,
+  scriptPrompt,
+  session,
+  startTurn,
+  statesOf,
+  terminalPrompt,
+} from "../support/sessions.ts";
 import { LINUX, UNIX } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
 
@@ -19,6 +26,10 @@ const outputOf = ({ events }) =>
     .map(({ text }) => text)
     .join("");
 const failedOf = async ({ stateDir }) => (await readHistory({ stateDir, failed: true })).leases;
+async function textsOf(controller, { sessionKey }) {
+  const own = controller.sessionsFor({ requesterSessionKey: sessionKey, visibility: "self" });
+  return (await own.history(sessionKey)).map(({ text }) => text);
+}
 const TOOL = { sessionUpdate: "tool_call", toolCallId: "1", title: "A build" };
 
 describe("an agent whose engine dies", { ...LINUX, concurrency: true }, () => {
@@ -62,6 +73,40 @@ describe("an agent whose engine dies", { ...LINUX, concurrency: true }, () => {
       assert.deepEqual(statesOf(await controller.listLeases()), ["open"]);
     });
   }
+
+  test("is not one that lost its only helper before the turn, and begins its reply", async (t) => {
+    const { tell, killChild } = await open(t, ["--helper"]);
+    await tell("one");
+    await killChild("helper");
+    assert.equal(await tell(scriptPrompt("Let me think. ", 9000, "Done.")), "Let me think. Done.");
+  });
+
+  test("is not one that once spoke of a lost session, and then loses a helper", async (t) => {
+    const { scene, controller, tell, killChild } = await open(t, ["--engine", "--helper"]);
+    const refusal = join(scene.treeFolder, "refuse-prompt");
+    writeFileSync(refusal, JSON.stringify({ message: "MCP session not found" }));
+    await assert.rejects(tell("one"), /session not found/);
+    rmSync(refusal);
+    await killChild("helper");
+    assert.equal(await tell("two"), "two;");
+    assert.deepEqual(statesOf(await controller.listLeases()), ["open"]);
+  });
+
+  test("fails its turn once the work that outlived the engine is over", async (t) => {
+    const { scene, controller, handle, killChild } = await open(t, ["--engine"]);
+    const turn = startTurn(controller.runtime, handle, scriptPrompt({ spin: 12_000 }, 600_000));
+    await until("its turn has begun", () => scene.agentLog().includes("scripted"));
+    await killChild("engine");
+    assert.match((await turn.result).error.message, /engine died during the turn/);
+  });
+});
+
+test("a turn ends at its limit though its agent is frozen and reads no prompt", UNIX, async (t) => {
+  const { controller, handle } = await open(t);
+  const [{ adapterPid }] = await controller.listLeases();
+  process.kill(adapterPid, "SIGSTOP");
+  const turn = startTurn(controller.runtime, handle, "x".repeat(2 ** 22), { timeoutMs: 1000 });
+  assert.equal((await turn.result).error.code, "TIMEOUT");
 });
 
 describe("an agent that ignores a cancel", { ...UNIX, concurrency: true }, () => {
@@ -85,10 +130,30 @@ describe("an agent that ignores a cancel", { ...UNIX, concurrency: true }, () =>
     assert.deepEqual(statesOf(await controller.listLeases()), ["closed", "open"]);
   });
 
-  test("stays if it has answered by then", async (t) => {
-    const { scene, controller, tell } = await ignoreCancel(t, [7000, "late", null, 100, "!"]);
+  test("is replaced by one agent, when controls and a turn wait behind it", async (t) => {
+    const { scene, controller, handle, hang, tell } = await open(t, ["--ignore-cancel"]);
+    const turn = await hang();
+    const waiting = [tell("a")];
+    await Promise.all([turn.cancel(), turn.result]);
+    for (let n = 0; n < 20; n++) {
+      waiting.push(controller.runtime.setMode({ handle, mode: "plan" }));
+      await setTimeout(n);
+    }
+    assert.equal((await Promise.all(waiting))[0], "a;");
+    assert.equal(scene.events.filter(({ type }) => type === "opened").length, 2);
+  });
+
+  test("stays if it has answered by then, and its late reply is stored", async (t) => {
+    const { scene, controller, handle, tell } = await ignoreCancel(t, [
+      7000,
+      "late",
+      null,
+      100,
+      "!",
+    ]);
     await until("it has answered", () => outputOf(scene).endsWith("!"));
     assert.equal(await tell("next"), "next;");
+    assert.deepEqual((await textsOf(controller, handle)).slice(1), ["late!", "next", "next;"]);
     assert.deepEqual(statesOf(await controller.listLeases()), ["open"]);
   });
 
@@ -112,6 +177,16 @@ describe("stallTimeoutMs", { ...UNIX, concurrency: true }, () => {
     assert.equal((await controller.findSession(handle.sessionKey)).interrupted.cause, "stalled");
     assert.equal(await tell("a"), "a;");
     assert.deepEqual(scene.agentLog(), ["hanging", "session/cancel"]);
+  });
+
+  test("takes no account of a terminal that an earlier turn left running", async (t) => {
+    const options = { terminal: true, permissionMode: "approve-all" };
+    const { scene, controller, hang, tell } = await open(t, [], options);
+    await tell(terminalPrompt(["sleep", "100"]));
+    const turn = await hang();
+    await controller.configure({ stallTimeoutMs: LIMIT_MS });
+    assert.equal((await turn.result).error.detailCode, "STALLED");
+    assert.ok(!scene.events.some(({ type }) => type === "closed"));
   });
 
   const question = {
@@ -164,11 +239,26 @@ describe("lateOutputMs", { concurrency: true }, () => {
     await until("the last has come", () => (reply + outputOf(scene)).endsWith("149,"));
     assert.equal(reply + outputOf(scene), numbers.join(""));
     await controller.closeSession({ handle });
-    const own = controller.sessionsFor({
-      requesterSessionKey: handle.sessionKey,
-      visibility: "self",
-    });
-    assert.equal((await own.history(handle.sessionKey)).at(-1).text, numbers.join(""));
+    assert.equal((await textsOf(controller, handle)).at(-1), numbers.join(""));
+  });
+
+  test("is waited for only at the end of a turn", async (t) => {
+    const { controller, handle } = await open(t, [], { lateOutputMs: 600_000 });
+    await controller.runtime.getStatus({ handle });
+    await controller.runtime.setMode({ handle, mode: "plan" });
+    const turn = startTurn(controller.runtime, handle, "a");
+    for await (const { type, text } of turn.events) {
+      if (type === "text_delta") return assert.equal(text, "a;");
+    }
+    assert.fail("The turn had no reply.");
+  });
+
+  test("text that comes during a control is output, unless it only echoes the mode", async (t) => {
+    const { scene, controller, handle, tell } = await open(t);
+    await tell(scriptPrompt(null, 1500, "[MODE_UPDATE] plan", "It passed."));
+    controller.runtime.setMode({ handle, mode: "silent" }).catch(() => {});
+    await until("the text is output", () => outputOf(scene));
+    assert.equal(outputOf(scene), "It passed.");
   });
 
   test("a bad value is refused", async (t) => {
@@ -217,6 +307,20 @@ describe("agents that start at once", { ...UNIX, concurrency: 2 }, () => {
     });
     await Promise.all(["a", "b", "c"].map((key) => controller.ensureSession(session(key))));
     assert.deepEqual(log.slice(0, 3), ["start", "go on", "start"]);
+  });
+
+  test("wait for another if the first fails", async (t) => {
+    const log = [];
+    async function onSpawned() {
+      await setTimeout(500);
+      if (log.push("go on") === 2) throw new Error("refused");
+    }
+    const controller = await createScene(t).controller({
+      onEvent: ({ type }) => type === "opened" && log.push("start"),
+      processLifecycle: { onSpawned },
+    });
+    await Promise.allSettled(["a", "b", "c"].map((key) => controller.ensureSession(session(key))));
+    assert.deepEqual(log.slice(0, 5), ["start", "go on", "start", "go on", "start"]);
   });
 
   test("do not wait for a first one that hangs", async (t) => {
