@@ -1,4 +1,5 @@
 /** Tells the processes that are an agent itself from the jobs that it has started. */
+import { setImmediate } from "node:timers/promises";
 import { findMembers, type LeaseHost } from "../leases/internal.ts";
 import { describeJobs, jobsOf, shortlist } from "../owners/index.ts";
 import { nameOf } from "../platform/table.ts";
@@ -22,11 +23,7 @@ export class Census {
   constructor(host: LeaseHost, trees: AgentTrees) {
     this.#host = host;
     this.#trees = trees;
-    this.atStart = findMembers(host, [trees.own]).then((members) => {
-      for (const member of members) this.#addOwn(member);
-      this.#note([]);
-      return members;
-    });
+    this.atStart = this.#findOwn();
     // The last look shares a clean-up's first listing, so it sees the jobs before any has been told to end.
     let lastLook: Promise<unknown> | undefined;
     void trees.own.interrupted.then(() => (lastLook = this.findJobs()));
@@ -48,6 +45,15 @@ export class Census {
   /** Whether a job is still the child of one of the agent's own processes, as a running tool is. */
   isAttached({ parentPid }: LiveProcess): boolean {
     return this.#own.has(parentPid);
+  }
+
+  /** The caller that opened the session gets its handle first, since a listing takes milliseconds. */
+  async #findOwn(): Promise<LiveProcess[]> {
+    await setImmediate();
+    const members = await findMembers(this.#host, [this.#trees.own]);
+    for (const member of members) this.#addOwn(member);
+    this.#note([]);
+    return members;
   }
 
   /** An engine may start an MCP server late. A server stays in the engine's session, and a command does not. */

@@ -9,7 +9,9 @@ export class Alarm {
   }
 
   async wait(timeoutMs: number): Promise<void> {
-    const timer = setTimeout(() => this.ring(), Math.min(timeoutMs, LONGEST_TIMER_MS));
+    // Node warns on stderr of a delay that is negative, as the time to a deadline can be.
+    const delayMs = Math.max(0, Math.min(timeoutMs, LONGEST_TIMER_MS));
+    const timer = setTimeout(() => this.ring(), delayMs);
     await this.#rung.promise;
     clearTimeout(timer);
     this.#rung = Promise.withResolvers();

@@ -4,7 +4,7 @@ import type { AcpRuntimeTurnInput, AcpRuntimeTurnResult, Agent, Turn } from "../
 import type { Journal } from "../conversations/index.ts";
 import type { Interruption } from "../leases/internal.ts";
 import { timedOut, type Call } from "./call.ts";
-import { findTrouble, type Trouble } from "./watch.ts";
+import { findTrouble } from "./watch.ts";
 
 /** How long an agent has to obey a cancel. */
 const CANCEL_GRACE_MS = 3500;
@@ -31,14 +31,16 @@ export async function runPrompt(
   const { input, call, settings } = job;
   const { leaseId } = agent.trees.own.lease;
   const takesNote = settings.tellAgents && !SLASH_COMMAND.test(input.text);
+  const sending = Promise.withResolvers<undefined>();
   const seen: { hasBegun?: boolean; isSent?: boolean; cut?: Cut } = {};
   async function beforePrompt(): Promise<string> {
     seen.hasBegun = true;
     const note = await journal.beginTurn(leaseId, input.requestId);
+    sending.resolve(undefined);
     return takesNote ? note : "";
   }
   function step(): Promise<AcpRuntimeTurnResult> {
-    const turn = supervise(agent, job, (cut) => (seen.cut ??= cut));
+    const turn = supervise(agent, job, sending.promise, (cut) => (seen.cut ??= cut));
     turn.promptStarted.then(() => (seen.isSent = true)).catch(() => undefined);
     job.onBegun(turn);
     return turn.result;
@@ -63,7 +65,12 @@ export async function runPrompt(
 }
 
 /** Starts ACPX's turn, and ends it on a cancel, at a limit, or when the agent cannot answer. */
-function supervise(agent: Agent, { input, call, settings }: Job, onCut: (cut: Cut) => void): Turn {
+function supervise(
+  agent: Agent,
+  { input, call, settings }: Job,
+  sending: Promise<unknown>,
+  onCut: (cut: Cut) => void,
+): Turn {
   const { timeoutMs = 0 } = input;
   const cancelled = new AbortController();
   const watching = new AbortController();
@@ -77,7 +84,12 @@ function supervise(agent: Agent, { input, call, settings }: Job, onCut: (cut: Cu
     cancelled.abort();
     call.clock.start(CANCEL_GRACE_MS, () => agent.prompts.giveUp());
   }
-  function endFor(trouble: Trouble): void {
+  async function watch(): Promise<void> {
+    // A frozen agent may never read its prompt, so the limit runs from before that is written.
+    await sending;
+    watching.signal.throwIfAborted();
+    call.clock.start(timeoutMs, () => cancel({ cause: "timeout", error: timedOut(timeoutMs) }));
+    const trouble = await findTrouble(agent, settings, watching.signal);
     watching.signal.throwIfAborted();
     if (trouble === "stalled") cancel({ cause: "stalled", error: stalled(settings) });
     else {
@@ -88,10 +100,7 @@ function supervise(agent: Agent, { input, call, settings }: Job, onCut: (cut: Cu
   }
 
   call.signal.addEventListener("abort", () => cancel({ cause: "cancelled" }), watching);
-  call.clock.start(timeoutMs, () => cancel({ cause: "timeout", error: timedOut(timeoutMs) }));
-  findTrouble(agent, settings, watching.signal)
-    .then(endFor)
-    .catch(() => undefined);
+  watch().catch(() => undefined);
   turn.result.finally(() => watching.abort()).catch(() => undefined);
   return turn;
 }

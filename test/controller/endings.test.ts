@@ -168,9 +168,9 @@ describe("when ACPX is done with an agent", { ...UNIX, concurrency: 3 }, () => {
       end: async ({ controller }) => say(controller.runtime, await oneShot(controller), "a"),
     },
     {
-      name: "a turn that times out",
+      name: "a one-shot turn that times out",
       async end({ controller }) {
-        const handle = await controller.ensureSession(session());
+        const handle = await oneShot(controller);
         const input = { handle, text: "hang", mode: "prompt", requestId: "1", timeoutMs: 300 };
         assert.equal((await controller.runtime.startTurn(input).result).status, "failed");
       },

@@ -60,7 +60,7 @@ describe("a turn that runs out of time is cancelled", { ...UNIX, concurrency: 2 
     );
     assert.deepEqual(scene.agentLog(), ["hanging", "session/cancel"]);
     assert.deepEqual(statesOf(await controller.listLeases()), ["open"]);
-    await controller.runtime.setMode({ handle, mode: "plan" });
+    await startTurn(controller.runtime, handle, "a", { timeoutMs: 0 }).result;
     assert.match((await controller.listLeases())[0].ending.reason, /not answered its last prompt/);
   });
 });
