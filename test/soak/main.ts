@@ -46,7 +46,9 @@ await withScene(async (scene) => {
     return all.every(({ endedAt }) => endedAt) && all;
   });
   const after = await world.measureLastingHost();
-  const files = readdirSync(scene.stateDir, { recursive: true }).length;
+  const paths = readdirSync(scene.stateDir, { recursive: true });
+  const isNote = (path) => leases.some(({ leaseId }) => path.startsWith(`notes/${leaseId}.`));
+  const files = paths.filter((path) => !isNote(path)).length;
   const { bystanders, disturbed, wraps } = crowd.disperse();
   console.log({
     seed,
@@ -58,6 +60,7 @@ await withScene(async (scene) => {
     after,
     leases: leases.length,
     files,
+    notes: paths.length - files,
   });
 
   assert.deepEqual(await scene.survivors(), []);
@@ -68,7 +71,10 @@ await withScene(async (scene) => {
   assert.ok(wraps > 0, "pids never wrapped");
   assert.ok(after.heap - before.heap < HEAP_GROWTH_LIMIT, "the heap grew");
   assert.ok(after.descriptors <= before.descriptors + 2, "descriptors leaked");
-  // A record, an owner and a discarded conversation for each session, the leases with their notes, and a few more.
-  assert.ok(files <= sessions * 3 + MAX_FINISHED * 1.5 + 20, "the state directory grew");
+  assert.ok(leases.length <= MAX_FINISHED * 1.5, "finished leases piled up");
+  // A record, an owner and a discarded conversation for each session, the leases, and a few more.
+  assert.ok(files <= sessions * 3 + leases.length + 20, "the state directory grew");
+  const strays = paths.filter((path) => path.startsWith("notes/") && !isNote(path));
+  assert.deepEqual(strays, [], "a note outlived its lease");
 });
 console.log("The soak passed.");
