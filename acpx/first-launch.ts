@@ -26,7 +26,10 @@ export class FirstLaunches {
     const key = JSON.stringify([command, homes]);
     for (let round = 0; round < MOST_FIRSTS; round++) {
       const first = this.#firsts.get(key);
-      if (!first) return this.#goFirst(key, launch);
+      if (!first) {
+        this.#goFirst(key, launch);
+        return;
+      }
       const isReady = unlessAborted(first.isReady, signal);
       while (!(await settlesWithin(isReady, PATIENCE_MS)))
         if (!(await this.#isWorking(first))) return;
