@@ -56,12 +56,16 @@ export class Census {
     return members;
   }
 
-  /** An engine may start an MCP server late. A server stays in the engine's session, and a command does not. */
+  /**
+   * An engine may start an MCP server late, and an adapter may run its engine's program again, as
+   * Claude's does to check its login. Both stay in their parent's session, and a command does not.
+   */
   #adoptIfOwn(member: LiveProcess): boolean {
-    const { parentPid, sessionId } = member;
+    const { parentPid, sessionId, name } = member;
     const isInSession =
       sessionId !== undefined && sessionId === this.#own.get(parentPid)?.sessionId;
-    if (isInSession && this.#enginePids.has(parentPid)) this.#addOwn(member);
+    const isEngine = [...this.#enginePids].some((pid) => this.#own.get(pid)?.name === name);
+    if (isInSession && (isEngine || this.#enginePids.has(parentPid))) this.#addOwn(member);
     return this.#own.get(member.pid)?.birth === member.birth;
   }
 

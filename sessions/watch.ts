@@ -3,6 +3,8 @@ import { setTimeout } from "node:timers/promises";
 import type { Agent } from "../acpx/index.ts";
 
 const BEAT_MS = 500;
+/** How often the jobs are noted while a tool runs, in case the host is killed. */
+const BEATS_PER_CENSUS = 4;
 /** How long an agent that has lost a process may be silent, if it cannot be asked about that. */
 const DOUBT_LIMIT_MS = 6000;
 /** An adapter may write about a loss as it happens. Only what it sends after this long shows that it works. */
@@ -26,14 +28,15 @@ export async function findTrouble(
   let silentMs = 0;
   let doubtfulMs = 0;
   let hadTool = false;
-  for (;;) {
+  for (let beat = 1; ; beat++) {
     const { stallTimeoutMs = Infinity } = settings;
     const beatMs = Math.min(BEAT_MS, stallTimeoutMs / 2);
     await setTimeout(beatMs, undefined, { signal });
     if (!prompts.isPending) continue;
     const hasSpoken = activity.heardAt !== heardAt;
     heardAt = activity.heardAt;
-    if (hadTool !== activity.hasTool) void census.findJobs();
+    const isCensusDue = activity.hasTool && beat % BEATS_PER_CENSUS === 0;
+    if (isCensusDue || hadTool !== activity.hasTool) void census.findJobs();
     hadTool = activity.hasTool;
 
     const state = await engine.examine();

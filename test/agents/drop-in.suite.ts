@@ -166,19 +166,17 @@ describe("in place of the official plugin", () => {
     const job = { shell: "sleep 2", input: { run_in_background: true } };
     claude.willAnswer(server, job, { text: "Started." }, { text: "The build passed." });
     await gateway.say(key, "Build it.");
-    const owners = () => readdirSync(join(acpx, "owners")).filter((name) => name.endsWith(".json"));
-    const isStored = () =>
-      owners().some((name) =>
-        readFileSync(join(acpx, "owners", name), "utf8").includes("build passed"),
-      );
-    await until("it has written", isStored, PATIENCE_MS);
+    const shown = async () =>
+      JSON.stringify(await gateway.client.call("chat.history", { sessionKey: key }));
+    await until(
+      "webchat shows it",
+      async () => /The build passed/.test(await shown()),
+      PATIENCE_MS,
+    );
     await stop(key);
     assert.match(await gateway.command(`/acp status ${key}`), /Stopped with it: .*"perl"/);
     claude.willAnswer({ text: "Yes." });
-    assert.match(
-      await gateway.say(key, "Any news?"),
-      /the agent wrote:\)\s+The build passed\.\s+Yes\.$/,
-    );
+    assert.equal(await gateway.say(key, "Any news?"), "Yes.");
     await stop(key);
   });
 

@@ -1,6 +1,6 @@
 // Run by run.ts, in the sandbox.
 import assert from "node:assert/strict";
-import { rmSync } from "node:fs";
+import { readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { execa } from "execa";
@@ -33,9 +33,14 @@ const ENDINGS = [
   {
     name: "a SIGKILL of the host in the middle of a tool",
     cause: "host-died",
-    begin: (agent) => agent.startLongTool("Run the build."),
+    async begin(agent) {
+      await agent.startLongTool("Run the build.");
+      const jobs = join(agent.scene.stateDir, "notes", `${(await agent.lease()).leaseId}.jobs`);
+      await until("its host has seen it", () => readFileSync(jobs, "utf8").includes("perl"));
+    },
     end: ({ host }) => host.kill(),
     reopen: (agent) => agent.startHost(),
+    told: /cut off, because the agent's host died.*stopped: \\?"perl\\?"\./,
   },
 ];
 
@@ -98,7 +103,7 @@ describe("a real agent", { concurrency: true }, () => {
         await assert.rejects(agent.say("Hello?"), /cannot be resumed.*discardPersistentState/s);
       });
 
-      for (const { name, cause, begin, end, reopen } of ENDINGS) {
+      for (const { name, cause, begin, end, reopen, told } of ENDINGS) {
         test(`remembers its conversation after ${name}`, async (t) => {
           const agent = await openAgent(t, vendor);
           await agent.say("The word is marmalade.", { text: "I have noted the preserve." });
@@ -113,10 +118,9 @@ describe("a real agent", { concurrency: true }, () => {
 
           assert.match(await agent.say("What was it?", { text: "A jam." }), /A jam\.$/);
           assert.match(agent.model.lastConversation(), /marmalade.*preserve.*What was it/);
-          const isTold = /cut off, because the agent's host died.*stopped: .*perl/.test(
-            agent.model.lastConversation(),
-          );
-          assert.equal(isTold, cause === "host-died");
+          const [note = ""] =
+            /\[A note from the host.*?\]/.exec(agent.model.lastConversation()) ?? [];
+          assert.match(note, told ?? /^$/);
           const leases = await agent.host.call("listLeases");
           assert.equal(leases.find((lease) => lease.leaseId === leaseId).ending.cause, cause);
         });
