@@ -1,6 +1,6 @@
-import { tryDispatchAcpReplyHook } from "openclaw/plugin-sdk/acp-runtime-backend";
 import { registerCommands } from "./commands.ts";
 import { LIMIT_PATHS } from "./config.ts";
+import { dispatchWhenStarted } from "./dispatch.ts";
 import type { PluginApi } from "./host.ts";
 import { registerMethods } from "./methods.ts";
 import { PLUGIN_ID } from "./names.ts";
@@ -27,7 +27,7 @@ export function register(api: PluginApi): void {
 
   api.on("gateway_start", () => service.checkBackend());
   // Without this hook, a message to an ACP session goes to the default model.
-  api.on("reply_dispatch", tryDispatchAcpReplyHook, { eligibleDispatchKinds: ["acp"] });
+  api.on("reply_dispatch", dispatchWhenStarted, { eligibleDispatchKinds: ["acp"] });
   registerMethods(api, () => service.current());
   registerCommands(api);
 }

@@ -21,12 +21,10 @@ import { TreeHealth } from "./health.ts";
 import type { FindGatewayRow, GatewayConfig, PluginApi, ServiceContext } from "./host.ts";
 import { Launches } from "./launches.ts";
 import type { Sessions } from "./methods.ts";
-import { COMMAND, PLUGIN_ID } from "./names.ts";
+import { BACKEND_ID, COMMAND, PLUGIN_ID } from "./names.ts";
 import { Outbox } from "./outbox.ts";
 import { catchUp } from "./restart.ts";
 
-/** A session stays with the backend id that opened it, so this is the official plugin's. */
-const BACKEND_ID = "acpx";
 const CONFLICT =
   'acpx-lifecycle is standing by: the official acpx plugin is enabled, and only one can be the backend "acpx". ' +
   'Run "openclaw config set plugins.entries.acpx.enabled false", then restart the Gateway.';

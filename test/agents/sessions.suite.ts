@@ -120,7 +120,9 @@ describe("a real agent", { concurrency: true }, () => {
           assert.match(agent.model.lastConversation(), /marmalade.*preserve.*What was it/);
           const [note = ""] =
             /\[A note from the host.*?\]/.exec(agent.model.lastConversation()) ?? [];
-          assert.match(note, told ?? /^$/);
+          // Codex runs shells of its own just after its start, so any ending may name a job.
+          if (told) assert.match(note, told);
+          else assert.doesNotMatch(note, /cut off/);
           const leases = await agent.host.call("listLeases");
           assert.equal(leases.find((lease) => lease.leaseId === leaseId).ending.cause, cause);
         });
