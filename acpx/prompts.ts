@@ -7,9 +7,11 @@ import type { Client, Prompt } from "./seam.ts";
 const MOST_EXTRA_MS = 4000;
 const POLL_MS = 50;
 
+/** Resolves to a note for the agent, which may be empty. It is called just before the prompt is sent. */
+type BeforePrompt = () => Promise<string>;
+
 type Turn = {
-  /** Resolves to a note for the agent, which may be empty. It is called just before the prompt is sent. */
-  beforePrompt(): Promise<string>;
+  beforePrompt: BeforePrompt;
   givenUp: PromiseWithResolvers<PromptResponse>;
   isGivenUp?: true;
   /** From the prompt until the wait for late text is over. Only then is text part of the reply. */
@@ -88,7 +90,7 @@ export class Prompts {
   }
 
   /** `step` has ACPX run a turn. */
-  async run<T>(beforePrompt: Turn["beforePrompt"], step: () => Promise<T>): Promise<T> {
+  async run<T>(beforePrompt: BeforePrompt, step: () => Promise<T>): Promise<T> {
     const turn: Turn = {
       beforePrompt,
       givenUp: Promise.withResolvers(),

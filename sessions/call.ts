@@ -21,15 +21,23 @@ export class Call {
   readonly signal: AbortSignal;
   /** Ends a launch for this call. A cancel signals nothing, so it lets the launch go on. */
   readonly launch = new AbortController();
-  /** Resolved once a turn has sent its prompt, or has ended without. */
-  readonly prompted = Promise.withResolvers<undefined>();
   readonly clock = new Clock();
+  readonly #prompted = Promise.withResolvers<undefined>();
   readonly #aborted = new AbortController();
 
   constructor(kind: Call["kind"], terms: Terms = {}) {
     this.kind = kind;
     this.terms = terms;
     this.signal = AbortSignal.any([this.#aborted.signal, terms.signal ?? []].flat());
+  }
+
+  /** Resolves once a turn has sent its prompt, or has ended without. */
+  get prompted(): Promise<undefined> {
+    return this.#prompted.promise;
+  }
+
+  notePrompted(): void {
+    this.#prompted.resolve(undefined);
   }
 
   abort(reason: unknown): void {

@@ -91,7 +91,7 @@ export class Session {
     };
     const schedule = async (): Promise<T> => {
       // A control joins a running turn. Outside the queue it must neither stop nor start an agent.
-      if (turn) await turn.prompted.promise;
+      if (turn) await turn.prompted;
       if (turn && seat.agent?.prompts.isInTurn) return perform(seat.agent);
       return this.#work.run(perform).finally(() => this.refresh());
     };
@@ -163,7 +163,7 @@ export class Session {
     return run().finally(() => {
       this.#calls.delete(call);
       call.clock.stop();
-      call.prompted.resolve(undefined);
+      call.notePrompted();
       this.refresh();
     });
   }

@@ -32,7 +32,7 @@ export function startTurn(
   }
 
   function notePrompt(): void {
-    call.prompted.resolve(undefined);
+    call.notePrompted();
     promptStarted.resolve(undefined);
   }
 
