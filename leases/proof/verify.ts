@@ -1,6 +1,6 @@
 import { isAbsolute, relative, sep } from "node:path";
 import type { LiveProcess, ProcessIdentity } from "../../platform/types.ts";
-import { hashCommand, type AcpxProcessLease } from "../store/lease.ts";
+import { matchesHash, type AcpxProcessLease } from "../store/lease.ts";
 import {
   asSeenHere,
   earliestBirth,
@@ -107,5 +107,5 @@ function runsWrapper({ details }: LiveProcess, lease: AcpxProcessLease): boolean
   const argv = details?.argv ?? [];
   if (!argv.join(" ").includes(lease.wrapperPath)) return false;
   // An emulator, such as Rosetta or QEMU, puts itself first, and may repeat the program's path.
-  return [0, 1, 2].some((skipped) => hashCommand(argv.slice(skipped)) === lease.commandHash);
+  return [0, 1, 2].some((skipped) => matchesHash(argv.slice(skipped), lease.commandHash));
 }

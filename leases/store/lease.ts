@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import { z } from "zod";
 import type { ProcessIdentity, Realm } from "../../platform/types.ts";
 import { endingSchema, type Ending } from "./ending.ts";
@@ -111,7 +111,21 @@ export function endOf({ endedAt, startedAt }: AcpxProcessLease): number {
   return endedAt ?? startedAt;
 }
 
-/** Over the words as `ps` shows them, so no quoting is involved. */
+/**
+ * Over the words as `ps` shows them, so no quoting is involved. Each `ps` has its own way to show a
+ * line break or another unusual character, so a command that has one is hashed without them.
+ */
 export function hashCommand(argv: readonly string[]): string {
-  return createHash("sha256").update(argv.join(" ")).digest("hex");
+  const line = argv.join(" ");
+  return hash("sha256", /[^ -~]| $/.test(line) ? lettersOf(line) : line);
+}
+
+export function matchesHash(shownArgv: readonly string[], commandHash: string): boolean {
+  const line = shownArgv.join(" ");
+  return [line, lettersOf(line)].some((text) => hash("sha256", text) === commandHash);
+}
+
+/** Linux shows an unusual character as a space or a `?`, and the BSDs as `\012` or `^A`. */
+function lettersOf(line: string): string {
+  return line.replace(/\\\d{3}|\^[@-_]|\W/g, "");
 }

@@ -9,7 +9,7 @@ import { inspectState } from "acpx-lifecycle";
 import { killBoth, killHostAndWrapper, superviseElsewhere, watchdogsOf } from "../support/host.ts";
 import { createScene } from "../support/scene.ts";
 import { runPrompt, say, session, statesOf } from "../support/sessions.ts";
-import { LINUX, UNIX } from "../support/systems.ts";
+import { LINUX, PORTABLE, UNIX } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
 import { isRunning } from "../support/witness.ts";
 
@@ -50,6 +50,26 @@ describe("with nothing restarted", { ...UNIX, concurrency: 2 }, () => {
       assert.deepEqual(await scene.survivors(), []);
       assert.deepEqual(scene.agentLog(), ["input ended", "SIGTERM"]);
       await bystander.assertUntouched();
+    });
+  }
+
+  for (const word of [
+    "two\nlines",
+    "a\ttab and \x01",
+    "\u2028\u{1FAE9}",
+    "a space at the end ",
+    "",
+  ]) {
+    test(`a wrapper is verified through ps when its last argument is ${JSON.stringify(word)}`, async (t) => {
+      const scene = createScene(t);
+      const command = ["sh", "-c", '"$0" "$1" "$2" "$3"; exit', ...scene.shape("polite"), word];
+      const { host, lease } = await superviseElsewhere(scene, { command, eofGraceMs: 0 }, PORTABLE);
+      await scene.grown();
+      process.kill(lease.rootPid, "SIGSTOP");
+      await host.kill();
+
+      assert.equal((await finished(scene, lease)).ending.cause, "host-died");
+      assert.deepEqual(await scene.survivors(), []);
     });
   }
 

@@ -4,6 +4,7 @@ import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
+import { hashCommand, matchesHash } from "../../leases/store/lease.ts";
 import { createPortablePlatform } from "../../platform/portable/index.ts";
 import { environmentBeside, parsePs } from "../../platform/portable/ps-format.ts";
 import { variableOf } from "../../platform/table.ts";
@@ -80,6 +81,14 @@ describe("parsing ps", () => {
       () => parsePs("    1     0     1 Ss   lun.  2 mars 08:15:07 2026 secret\n"),
       /^Error: line 1 from ps is not a process$/,
     );
+  });
+
+  test("a command matches its hash however ps shows its unusual characters, and no other does", () => {
+    const commandHash = hashCommand(["sh", "-c", "a\n\tb\x01"]);
+    for (const shown of ["sh -c a ?b?", String.raw`sh -c a\012\011b^A`, "sh -c a\n\tb\x01"]) {
+      assert.ok(matchesHash(shown.split(" "), commandHash), shown);
+    }
+    assert.equal(matchesHash(["sh", "-c", "a", "?c?"], commandHash), false);
   });
 
   test("an argument cannot pass for a variable", () => {

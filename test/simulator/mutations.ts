@@ -29,7 +29,7 @@ export const MUTATIONS: Record<string, [check: string, without: string][]> = {
     ["hasEnvironmentOf(entry, lease)", "true"],
     ["details?.executable === lease.wrapperPath", "false"],
     ['argv.join(" ").includes(lease.wrapperPath)', "true"],
-    ["hashCommand(argv.slice(skipped)) === lease.commandHash", "true"],
+    ["matchesHash(argv.slice(skipped), lease.commandHash)", "true"],
     ["[0, 1, 2]", "[0, 1]"],
     ["!evidence.endedThreads.has(lease.leaseId)", "true"],
     ["!evidence.endedThreads.has(lease.leaseId)", "false"],
