@@ -45,6 +45,10 @@ const ACP = {
   regex: "^(acpx|@agentclientprotocol)(/|$)",
   message: "leases/ knows nothing of ACP.",
 };
+const OPENCLAW = {
+  regex: "^openclaw",
+  message: "Only plugin/openclaw.ts loads OpenClaw's modules.",
+};
 const PACKAGES = { regex: "^[^.]", message: "visibility/ has no I/O and no dependency." };
 
 function imports(folder, banned) {
@@ -89,7 +93,7 @@ export default defineConfig(
   imports("mcp", [KOFFI, ACP]),
   imports("operator", [KOFFI, ACPX]),
   imports("cli", [KOFFI, ACPX]),
-  imports("plugin", [KOFFI, ACPX]),
+  imports("plugin", [KOFFI, ACPX, OPENCLAW]),
   {
     files: ["{owners,conversations,acpx,sessions,controller}/**"],
     rules: {

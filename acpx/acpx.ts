@@ -22,13 +22,16 @@ type Hosting = {
 export type Acpx = Hosting & Sources & { reader: AcpxRuntime; firstLaunches: FirstLaunches };
 
 export async function setUpAcpx(hosting: Hosting): Promise<Acpx> {
-  const { state, options } = hosting;
-  const store = new RecordStore(state, createFileSessionStore);
-  const cwd = resolve(expandHome(options.cwd ?? ""));
-  const acpx = { ...hosting, cwd, agents: agentsOf(options), store };
+  const store = new RecordStore(hosting.state, createFileSessionStore);
+  const acpx = { ...hosting, ...defaultsOf(hosting.options), store };
   const reader = createRuntime(acpx, store);
   await checkSeam(reader);
   return { ...acpx, reader, firstLaunches: new FirstLaunches(hosting.host) };
+}
+
+/** What a session gets where its ensure does not say. */
+export function defaultsOf(options: AcpxOptions): Pick<Sources, "cwd" | "agents"> {
+  return { cwd: resolve(expandHome(options.cwd ?? "")), agents: agentsOf(options) };
 }
 
 export function createRuntime(acpx: Hosting & Sources, store: AcpSessionStore): AcpxRuntime {

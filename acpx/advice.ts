@@ -6,6 +6,7 @@ import { describeMemory, expandHome, namesIn, type LeasedTree } from "../leases/
 import type { AcpRuntimeTurnInput } from "./types.ts";
 
 export const HOW_TO_RESTART = "close the session, which keeps its conversation, and open it again";
+export const NOBODY_TO_ASK = "The agent asked for a permission that nobody could give.";
 /** The `detailCode` of a message that is over ACPX's limit. */
 export const TOO_LARGE = "ACP_MESSAGE_TOO_LARGE";
 
@@ -38,7 +39,7 @@ export function adviseOnTurn(error: unknown, input: AcpRuntimeTurnInput): string
   const { code, detailCode, message = "" } = Object(error) as Record<string, string | undefined>;
   if (code === "PERMISSION_PROMPT_UNAVAILABLE") {
     return (
-      '\nThe agent asked for a permission that nobody could give. Set permissionMode to "approve-all" ' +
+      `\n${NOBODY_TO_ASK} Set permissionMode to "approve-all" ` +
       'to allow such requests, or nonInteractivePermissions to "deny" to refuse them and go on.'
     );
   }

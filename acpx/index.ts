@@ -1,6 +1,12 @@
 export * from "./acpx.ts";
 export { MOST_EXTRA_PERIODS } from "./activity.ts";
-export { adviseOnTurn, assertNotRefused, assertPromptFits, HOW_TO_RESTART } from "./advice.ts";
+export {
+  adviseOnTurn,
+  assertNotRefused,
+  assertPromptFits,
+  HOW_TO_RESTART,
+  NOBODY_TO_ASK,
+} from "./advice.ts";
 export type { Agent } from "./agent.ts";
 export { SETTLE_LIMIT_MS, type Purpose } from "./connection.ts";
 export * from "./doctor.ts";

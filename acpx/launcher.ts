@@ -4,6 +4,7 @@ import { mergeEnvironment } from "../platform/environment.ts";
 import type { Command } from "../platform/types.ts";
 import type { Acpx } from "./acpx.ts";
 import { AgentProcess } from "./agent-process.ts";
+import { takeOverPermissions } from "./permissions.ts";
 import { runProbe } from "./probe.ts";
 import type { Client, Spawned, SpawnPlan } from "./seam.ts";
 import { takeOverTerminals } from "./terminals.ts";
@@ -14,8 +15,7 @@ const DEFAULT_LATE_OUTPUT_MS = 1000;
 const FLOOD = "it wrote a flood of output that is not ACP";
 const CHECK_COMMAND = "Check that the command starts an ACP server";
 
-export type LaunchPlan = Pick<Launch, "agent" | "sessionId"> & {
-  key: string;
+export type LaunchPlan = Pick<Launch, "key" | "agent" | "sessionId"> & {
   /** Waits for room, once the command is known and the host's hook has allowed it. */
   admit?(request: TreeRequest): Promise<void>;
   /** The last chance to refuse, by throwing. The lease is stored, and nothing has been started. */
@@ -93,9 +93,12 @@ export class Launcher {
     await client.options.processLifecycle?.onBeforeSpawn?.(launch);
     try {
       const asked = commandToRun([launch.command, ...launch.args]);
-      const { command, env, mcpServers, lateOutputMs } = await this.#prepare(client, asked, given);
-      this.#lateOutputMs = lateOutputMs;
+      const prepared = await this.#prepare(client, asked, given);
+      const { command, env, mcpServers, askPermission } = prepared;
+      this.#lateOutputMs = prepared.lateOutputMs;
+      if (askPermission) takeOverPermissions(client, this.#acpx.options, askPermission);
       client.options.mcpServers = mcpServers;
+      client.options.fs = prepared.fs ?? client.options.fs;
       // The wait for room and the wait for the wrapper each have a limit, and an error, of their own.
       this.#clock.stop();
       const trees = await this.#takeLease({ key: this.#plan.key, command, cwd, env, hide });
@@ -133,13 +136,13 @@ export class Launcher {
     given: NodeJS.ProcessEnv,
     mcpServers = client.options.mcpServers ?? [],
   ): Promise<Launch> {
-    const { agent, sessionId } = this.#plan;
+    const { key, agent, sessionId } = this.#plan;
     const variables = Object.entries(this.#acpx.options.agentProcessEnv ?? {});
     const withheld = variables.filter(([, value]) => value === undefined);
     const env = mergeEnvironment(given, Object.fromEntries(withheld));
     const model = client.options.sessionOptions?.model;
     const lateOutputMs = forAgent(this.#acpx.settings.lateOutputMs, agent);
-    const launch = { agent, sessionId, model, command, env, mcpServers, lateOutputMs };
+    const launch = { key, agent, sessionId, model, command, env, mcpServers, lateOutputMs };
     return this.#acpx.prepareLaunch?.(launch) ?? launch;
   }
 

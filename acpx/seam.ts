@@ -1,6 +1,7 @@
 /** The private parts of ACPX that we use or replace. ACPX is pinned, and they are checked at start-up. */
 import type * as Acp from "@agentclientprotocol/sdk";
 import type {
+  AcpPermissionHandler,
   AcpProcessLaunch,
   AcpProcessLifecycle,
   AcpProcessStarted,
@@ -37,7 +38,14 @@ const TERMINAL_MANAGER = z.object({
   emitOperation: part<(operation: Record<string, string | undefined>) => void>(),
 });
 
-type ClientOptions = {
+const FILESYSTEM = z.object({
+  isWriteApproved: part<(path: string, preview: string, signal: AbortSignal) => Promise<boolean>>(),
+});
+
+type Permissions = { permissionMode?: string; nonInteractivePermissions?: string };
+type ClientOptions = Permissions & {
+  fs?: boolean;
+  onPermissionRequest?: AcpPermissionHandler;
   cwd: string;
   agentCommand: string;
   agentArgv?: string[];
@@ -56,6 +64,10 @@ type Exited = [exitCode: number | null, signal: string | null, exitedAt: string]
 const CLIENT = z.object({
   options: part<ClientOptions>(),
   terminalManager: part<TerminalManager>(),
+  filesystem: part<z.infer<typeof FILESYSTEM>>(),
+  /** Called as each request of the agent's begins: for a permission, a file or a terminal. */
+  captureDelegatedRequestOwner: part<(...args: unknown[]) => unknown>(),
+  updateRuntimeOptions: part<(changes: Permissions) => void>(),
   agent: part<AgentProcess | undefined>(),
   initializeResult: part<Acp.InitializeResponse | undefined>(),
   /** Set once the agent's end of the connection has gone. */
@@ -108,6 +120,7 @@ export async function checkSeam(runtime: AcpxRuntime): Promise<void> {
   const manager = requireParts(await managerOf(runtime), MANAGER);
   const client = manager.createClient({ agentCommand: "-", cwd: ".", permissionMode: "deny-all" });
   requireParts(requireParts(client, CLIENT).terminalManager, TERMINAL_MANAGER);
+  requireParts(client.filesystem, FILESYSTEM);
 }
 
 export function managerOf(runtime: AcpxRuntime): Promise<Manager> {

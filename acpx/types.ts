@@ -23,8 +23,22 @@ export type AcpxOptions = Partial<Omit<AcpRuntimeOptions, "sessionStore" | "agen
   agents?: Record<string, string | string[]>;
 };
 
+/** What an agent wants to do. `kind` is ACP's kind of tool, and the rest is as far as the agent has said. */
+export type Action = {
+  kind: string;
+  title?: string;
+  command?: string;
+  folder?: string;
+  files: string[];
+  input?: unknown;
+};
+
+/** Resolves to whether the action may be taken, or to undefined if there is nobody to ask. */
+export type AskPermission = (action: Action, signal: AbortSignal) => Promise<boolean | undefined>;
+
 /** An agent that is about to be started. */
 export type Launch = {
+  readonly key: string;
   /** Its name, which a record of plain ACPX does not have. */
   readonly agent?: string;
   /** The agent's own id for the conversation that it is to resume. */
@@ -36,6 +50,10 @@ export type Launch = {
   mcpServers: McpServer[];
   /** Undefined if the options give none for this agent. */
   lateOutputMs?: number;
+  /** False offers the agent no access to files through its client. */
+  fs?: boolean;
+  /** Comes between `permissionMode` and `nonInteractivePermissions`. */
+  askPermission?: AskPermission;
 };
 
 /** Where a host applies what it knows of particular agents. Nothing that it changes is stored. */

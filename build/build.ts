@@ -1,4 +1,4 @@
-/** Builds `dist/`: the library, the wrapper's bundle, and this platform's binary. */
+/** Builds `dist/`: the library with its dependencies, the plugin, the wrapper's bundle, and this platform's binary. */
 import { createHash } from "node:crypto";
 import { chmodSync, existsSync, globSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 
@@ -14,11 +14,26 @@ const BINARY_STAMP = "dist/bin/.built-from";
 /** Besides the bundle. The lockfile stands for Node, pkg and koffi's addon. */
 const BINARY_SOURCES = ["{build,platform}/binary.ts", "build/{pkg,sign}.ts", "package-lock.json"];
 
+const DEPENDENCIES_STAMP = "dist/node_modules/.built-from";
+/** The last is there once fs-safe's native helper has been installed. */
+const DEPENDENCIES_SOURCES = [
+  "package-lock.json",
+  "build/dependencies.ts",
+  "node_modules/@openclaw/*/package.json",
+];
+
+await whenStale(DEPENDENCIES_STAMP, DEPENDENCIES_SOURCES, async () => {
+  (await import("./dependencies.ts")).carryDependencies();
+});
 // The tools are imported only where they are needed: most runs find nothing to do.
 await whenStale(STAMP, SOURCES, async () => {
   await buildLibrary();
-  const { bundleReaper, bundleWrapper } = await import("./bundle.ts");
-  const [bundle] = await Promise.all([bundleWrapper(), bundleReaper()]);
+  const { bundlePlugin, bundleReaper, bundleWrapper } = await import("./bundle.ts");
+  const [bundle] = await Promise.all([
+    bundleWrapper(),
+    bundleReaper(),
+    bundlePlugin("dist/plugin", "bundle"),
+  ]);
   await whenStale(BINARY_STAMP, [bundle, ...BINARY_SOURCES], async () => {
     const { buildBinary, planForThisMachine } = await import("./binary.ts");
     rmSync("dist/bin", { recursive: true, force: true });
@@ -29,7 +44,7 @@ await whenStale(STAMP, SOURCES, async () => {
 
 async function buildLibrary(): Promise<void> {
   const { execa } = await import("execa");
-  for (const output of globSync("dist/!(bin)")) rmSync(output, { recursive: true });
+  for (const output of globSync("dist/!(bin|node_modules)")) rmSync(output, { recursive: true });
   await execa({ preferLocal: true, stdio: "inherit" })`tsc --project build/tsconfig.dist.json`;
   chmodSync("dist/cli/main.js", 0o755);
 }

@@ -1,4 +1,6 @@
-import { build, type BuildOptions } from "esbuild";
+import { readFile } from "node:fs/promises";
+import { relative, resolve } from "node:path";
+import { build, type BuildOptions, type Plugin } from "esbuild";
 import manifest from "../package.json" with { type: "json" };
 
 const BUNDLE = "dist/wrapper/acpx-wrapper.cjs";
@@ -26,3 +28,35 @@ export async function bundleReaper(): Promise<void> {
   const outfile = "dist/leases/reaper.cjs";
   await build({ ...ONE_SCRIPT, entryPoints: ["leases/watchdog/reaper.ts"], outfile, minify: true });
 }
+
+/** A few files, since OpenClaw pays for each at every command. Each loads when it is first needed. */
+export async function bundlePlugin(outdir: string, packages: "bundle" | "external"): Promise<void> {
+  await build({
+    ...{ bundle: true, platform: "node", format: "esm", target: "node22", splitting: true },
+    ...{ entryPoints: ["plugin/index.ts"], outdir, packages, external: ["openclaw"] },
+    // Some dependencies are CommonJS.
+    banner: { js: BANNER },
+    plugins: [asInstalled],
+  });
+}
+
+const BANNER =
+  'const require = process.getBuiltinModule("node:module").createRequire(import.meta.url), __filename = import.meta.filename;';
+
+/** Gives each module the `import.meta.url` of its file in the installed `dist/`. */
+const asInstalled: Plugin = {
+  name: "as-installed",
+  setup(bundler) {
+    bundler.onLoad({ filter: /\.[jt]s$/ }, async ({ path }) => {
+      const source = await readFile(path, "utf8");
+      const file = JSON.stringify(`dist/${relative(".", path).replace(/\.ts$/, ".js")}`);
+      const code = source.replace(
+        /import\.meta\.(url|filename)\b(?!`)/g,
+        `installedAt(${file}).$1`,
+      );
+      if (code === source) return undefined;
+      const helper = `import { installedAt } from ${JSON.stringify(resolve("plugin/package-root.ts"))};`;
+      return { contents: `${code}\n${helper}`, loader: "default" };
+    });
+  },
+};

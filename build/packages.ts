@@ -3,6 +3,8 @@ import { copyFile, cp, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import checkout from "../package.json" with { type: "json" };
 import { binaryPackageFor, type Machine } from "../platform/binary.ts";
+import { bundlePlugin } from "./bundle.ts";
+import { DEPENDENCIES } from "./dependencies.ts";
 
 const { name, version, license } = checkout;
 
@@ -23,17 +25,23 @@ export async function writeBinaryPackage(folder: string, machine: Machine): Prom
   });
 }
 
-/** What `npm pack` gives, without the binary and the bundled dependencies. */
+/** What `npm pack` gives, without the binary, and with its dependencies declared instead of carried. */
 export async function writeMainPackage(folder: string, machines: Machine[]): Promise<void> {
-  const options = { recursive: true, filter: (path: string) => path !== join("dist", "bin") };
-  for (const part of [...checkout.files, "README.md"]) await cp(part, join(folder, part), options);
+  const leftOut = ["bin", "node_modules", "plugin"].map((name) => join("dist", name));
+  const options = { recursive: true, filter: (path: string) => !leftOut.includes(path) };
+  const files = checkout.files.filter((part) => !part.startsWith("build/"));
+  for (const part of [...files, "README.md"]) await cp(part, join(folder, part), options);
+  await bundlePlugin(join(folder, "dist", "plugin"), "external");
   await writeManifest(folder, {
     ...checkout,
+    files,
     scripts: undefined,
     devDependencies: undefined,
-    bundleDependencies: undefined,
+    dependencies: Object.fromEntries(
+      DEPENDENCIES.map((name) => [name, checkout.devDependencies[name]]),
+    ),
     optionalDependencies: {
-      // An ACPX that is not bundled brings fs-safe's helpers by itself.
+      // An ACPX that is declared brings fs-safe's helpers by itself.
       koffi: checkout.optionalDependencies.koffi,
       ...Object.fromEntries(machines.map((machine) => [binaryPackageFor(machine), version])),
     },

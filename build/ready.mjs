@@ -8,6 +8,8 @@ if (!isInstalled()) {
   run("npm ci --ignore-scripts --include=dev --include=optional --loglevel=error");
   run("node build/file-helper.ts");
 }
+// A pack that was interrupted has left the binary stowed.
+if (existsSync("dist/bin/node_modules")) run("node build/stow.mjs out");
 run(`node build/build.ts ${process.argv.includes("--force") ? "" : "--if-stale"}`);
 
 /** @returns {boolean} */

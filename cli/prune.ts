@@ -15,7 +15,7 @@ export async function prune(options: PruneOptions, caller: Caller): Promise<numb
     );
   }
   const state = findExistingState(options, caller);
-  const report = await pruneState({ ...state, closedBefore, dryRun });
+  const report = await pruneState({ ...state, closedBefore, dryRun }, await caller.loadIsInUse?.());
   const { sessions, problem } = report;
 
   if (json) printJson({ stateDir: state.stateDir, dryRun, ...report });

@@ -15,6 +15,8 @@ export type Caller = {
   command: string;
   /** Reads the configuration of the host that they belong to, if there is one. */
   readHostOptions?: () => LifecycleOptions;
+  /** Resolves to a test of whether that host still counts on a session that is closed. */
+  loadIsInUse?: () => Promise<(sessionKey: string) => boolean>;
 };
 
 export function findState(options: CommonOptions, caller: Caller): LifecycleOptions {

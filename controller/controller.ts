@@ -1,10 +1,11 @@
 import { z } from "zod";
-import { setUpAcpx, type PrepareLaunch } from "../acpx/index.ts";
+import { defaultsOf, setUpAcpx, type PrepareLaunch } from "../acpx/index.ts";
 import { addSessionStores, indexOneShots, OWNERS_FOLDER, prune } from "../conversations/index.ts";
-import type { SessionState } from "../conversations/index.ts";
+import type { RecordStore, SessionState } from "../conversations/index.ts";
 import {
   containmentOf,
   createStateDir,
+  installPrograms,
   LeaseHost,
   parseInput,
   prepareHost,
@@ -24,6 +25,17 @@ type Role = {
   /** A command that runs beside a host obeys that host's settings, and leaves none of its own. */
   isGuest?: boolean;
   prepareLaunch?: PrepareLaunch;
+  /** Whether the host still counts on a session that is closed. Such a session is not pruned. */
+  isInUse?: (sessionKey: string) => boolean;
+};
+
+/** A controller, with what the plugin needs beyond its methods. */
+export type ControllerParts = {
+  controller: LifecycleController;
+  state: SessionState;
+  store: RecordStore;
+  /** Takes all the options anew, for the same directories. Each applies to the next launch at the latest. */
+  replaceOptions: (options: ControllerOptions) => Promise<void>;
 };
 
 export async function createLifecycleController(
@@ -32,12 +44,11 @@ export async function createLifecycleController(
   return (await createController(options)).controller;
 }
 
-/** Also gives the stores, in which the plugin keeps notes of its own with each session. */
 export async function createController(
   given: ControllerOptions,
-  { isGuest = false, prepareLaunch }: Role = {},
-): Promise<{ controller: LifecycleController; state: SessionState }> {
-  const options = isGuest ? withHostSettings(given) : given;
+  { isGuest = false, prepareLaunch, isInUse }: Role = {},
+): Promise<ControllerParts> {
+  const options = isGuest ? withHostSettings(given) : { ...given };
   const settings = readSettings(options);
   checkAcpxOptions(options);
   const stateDir = await createStateDir(settings.stateDir, settings.onEvent);
@@ -64,15 +75,37 @@ export async function createController(
   async function pruneClosedSessions(): Promise<void> {
     const { closedSessionRetentionMs: retentionMs } = settings;
     if (retentionMs === undefined || registry.isShutDown) return;
-    const isInUse = (key: string): boolean =>
-      registry.isShutDown || registry.all.some(({ conversation }) => conversation.key === key);
-    await prune(state, { closedBefore: Date.now() - retentionMs, isInUse });
+    const isKept = (key: string): boolean =>
+      registry.isShutDown ||
+      registry.all.some(({ conversation }) => conversation.key === key) ||
+      !!isInUse?.(key);
+    await prune(state, { closedBefore: Date.now() - retentionMs, isInUse: isKept });
   }
 
   async function configure(changes: object): Promise<void> {
     const given = parseInput(adjustableOptions.strict(), changes, "options");
     const changed = Object.keys(changes).map((name) => [name, given[name as keyof typeof given]]);
     Object.assign(settings, Object.fromEntries(changed));
+    await applySettings(changes);
+  }
+
+  async function replaceOptions(next: ControllerOptions): Promise<void> {
+    const nextSettings = readSettings(next);
+    checkAcpxOptions(next);
+    const defaults = defaultsOf(next);
+    if (nextSettings.wrapperPath !== settings.wrapperPath) {
+      Object.assign(
+        prepared,
+        await installPrograms(state, prepared.platform, nextSettings.wrapperPath),
+      );
+    }
+    Object.assign(acpx, defaults);
+    replaceFields(options, next);
+    replaceFields(settings, nextSettings);
+    await applySettings(settings);
+  }
+
+  async function applySettings(changes: object): Promise<void> {
     warnOfUnmetLimits(prepared.platform, changes, state.emit);
     const applied = host.applySettings();
     for (const session of registry.all) session.refresh();
@@ -84,7 +117,9 @@ export async function createController(
     get gatewayInstanceId() {
       return host.observer.gatewayInstanceId;
     },
-    containment: containmentOf(prepared),
+    get containment() {
+      return containmentOf(prepared);
+    },
     runtime,
     ensureSession: (input) => registry.ensure(input),
     cancelTurn: (handle) => runtime.cancel({ handle }),
@@ -103,5 +138,11 @@ export async function createController(
     configure,
     shutdown: () => registry.shutdown(),
   };
-  return { controller, state };
+  return { controller, state, store: acpx.store, replaceOptions };
+}
+
+/** Every part of a controller reads the same object, whenever it needs a value. */
+function replaceFields<T extends object>(target: T, fields: T): void {
+  for (const name of Object.keys(target)) Reflect.deleteProperty(target, name);
+  Object.assign(target, fields);
 }

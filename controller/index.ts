@@ -2,11 +2,13 @@ export {
   commandsOf,
   HOW_TO_DISCARD,
   HOW_TO_RESTART,
+  NOBODY_TO_ASK,
   RESUME_REQUIRED,
   sendMessage,
 } from "../acpx/index.ts";
 export type * from "../acpx/index.ts";
-export { Journal, type EnsureSessionInput } from "../conversations/index.ts";
+export { Journal, reopened, withoutChoices } from "../conversations/index.ts";
+export type { EnsureSessionInput, RecordStore } from "../conversations/index.ts";
 export {
   describeJobs,
   interruptionOf,

@@ -3,6 +3,6 @@ export { addSessionStores, isOldWrapper, prune, wordsOf } from "../conversations
 export type { PruneReport, SessionState } from "../conversations/index.ts";
 export { listRows, listRowsOf, type AcpSessionOwner, type AcpSessionRow } from "../owners/index.ts";
 export { withHostSettings } from "./host-settings.ts";
-export { adjustableOptions, OPTION_NAMES, readSettings } from "./options.ts";
+export { OPTION_NAMES, readSettings } from "./options.ts";
 export type { AdjustableOptions, LifecycleOptions, Settings } from "./options.ts";
 export { findUnleased } from "./unleased.ts";

@@ -9,7 +9,14 @@ import { archive, nameOfCopy } from "./archive.ts";
 import { commandNow, isNamedBy, isSameAgent, isSameFolder } from "./identity.ts";
 import type { Agents, ConversationName } from "./identity.ts";
 import { Journal } from "./journal.ts";
-import { identityOf, isDiscarded, withCommand, withEnv, type Identity } from "./record.ts";
+import {
+  identityOf,
+  isDiscarded,
+  reopened,
+  withCommand,
+  withEnv,
+  type Identity,
+} from "./record.ts";
 import type { SessionState } from "./state.ts";
 import type { RecordStore } from "./store.ts";
 import { createWriter } from "./writer.ts";
@@ -22,6 +29,8 @@ export type Request = {
   owner: AcpSessionOwner;
   /** The stored conversation, unless the request names another. */
   continues?: AcpSessionRecord;
+  /** The request names that conversation by its id, and another folder for it. */
+  isMove?: boolean;
 };
 
 /** A conversation that an agent can be started for. The record has the agent's present command. */
@@ -84,11 +93,11 @@ export class Conversation {
     const input = { ...given, cwd: folder ?? record.cwd };
     const notes = state.owners.notesOn(this.key, identityOf(record));
     const sessionIds = [record.acpSessionId, ...(notes.formerSessionIds ?? [])];
+    const isMove = !isSameFolder(record.cwd, notes, input.cwd);
     const isSame =
-      sessionIds.includes(given.resumeSessionId || record.acpSessionId) &&
-      isSameFolder(record.cwd, notes, input.cwd) &&
+      (given.resumeSessionId ? sessionIds.includes(given.resumeSessionId) : !isMove) &&
       isSameAgent(record.agentArgv ?? record.agentCommand, notes, given.agent, agents);
-    return { input, owner, continues: isSame ? record : undefined };
+    return isSame ? { input, owner, continues: record, isMove } : { input, owner };
   }
 
   /** Starts no agent: the next turn does. */
@@ -98,9 +107,10 @@ export class Conversation {
     const cwd = canonical(record.cwd) === canonical(wanted) ? record.cwd : wanted;
     const env = (this.#env = sessionOptions?.env ?? this.#env);
     if (record.closed || cwd !== record.cwd || withEnv(record, env) !== record) {
-      const open = { cwd, closed: false, closedAt: undefined };
       const { store } = this.#sources;
-      await store.update(record.acpxRecordId, (stored) => withEnv({ ...stored, ...open }, env));
+      await store.update(record.acpxRecordId, (stored) =>
+        withEnv({ ...reopened(stored), cwd }, env),
+      );
     }
     await this.#noteOpen(request, record);
   }

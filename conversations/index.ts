@@ -3,7 +3,7 @@ export * from "./conversation.ts";
 export { isNamedBy, namesAny, type Agents, type ConversationName } from "./identity.ts";
 export { Journal } from "./journal.ts";
 export * from "./prune.ts";
-export { hasAnswer, identityOf, isDiscarded } from "./record.ts";
+export { hasAnswer, identityOf, isDiscarded, reopened, withoutChoices } from "./record.ts";
 export type { RecordSummary } from "./records.ts";
 export * from "./state.ts";
 export { RecordStore } from "./store.ts";

@@ -36,6 +36,21 @@ export function withEnv(record: AcpSessionRecord, env?: Record<string, string>):
   return { ...record, acpx: { ...record.acpx, session_options: changed } };
 }
 
+export function reopened(record: AcpSessionRecord): AcpSessionRecord {
+  return { ...record, closed: false, closedAt: undefined };
+}
+
+/** Forgets the mode, the model and the options. `model` is for an agent that would go on with its last. */
+export function withoutChoices(record: AcpSessionRecord, model?: string): AcpSessionRecord {
+  const acpx = {
+    ...record.acpx,
+    ...{ desired_mode_id: undefined, current_mode_id: undefined },
+    ...{ desired_config_options: undefined, current_model_id: undefined },
+    session_options: { ...record.acpx?.session_options, model },
+  };
+  return { ...record, acpx };
+}
+
 export function withDiscard(record: AcpSessionRecord, reset: true | undefined): AcpSessionRecord {
   return { ...record, acpx: { ...record.acpx, reset_on_next_ensure: reset } };
 }

@@ -35,10 +35,10 @@ export class LeaseHost implements TreeHost {
   readonly #opening = new Set<Promise<LeasedTree>>();
   readonly #prepared: Preparation;
   readonly #expiry: ExpiryTimer;
-  readonly #watchdog: Watchdog | undefined;
+  readonly #watchdog: Watchdog;
 
   constructor(prepared: Preparation, ownFolders: string[] = [], otherExpiry?: OtherExpiry) {
-    const { state, settings, platform, gatewayInstanceId, wrapper, reaper } = prepared;
+    const { state, settings, platform, gatewayInstanceId } = prepared;
     this.#prepared = prepared;
     this.state = state;
     this.settings = settings;
@@ -48,10 +48,13 @@ export class LeaseHost implements TreeHost {
       readLeases: async () => [...(await this.#othersLeases()), ...this.#ownLeases],
     });
     this.limiter = new Limiter(this, this.#trees, prepared);
-    const periods = { eofGraceMs: settings.eofGraceMs, graceMs: settings.graceMs };
-    const orders = { stateDir: state.path, controllerId: this.#id, periods };
-    this.#watchdog = reaper && new Watchdog(reaper.command, orders, state.emit);
-    const leftovers = { wrapperPath: wrapper.path, folders: ownFolders };
+    this.#watchdog = new Watchdog(state.emit);
+    const leftovers = {
+      get wrapperPath() {
+        return prepared.wrapper.path;
+      },
+      folders: ownFolders,
+    };
     this.#expiry = new ExpiryTimer(state, settings, leftovers, otherExpiry);
     void this.applySettings();
   }
@@ -111,14 +114,21 @@ export class LeaseHost implements TreeHost {
   }
 
   onSpawned(): void {
-    this.#watchdog?.post();
+    const { reaper } = this.#prepared;
+    const { eofGraceMs, graceMs } = this.settings;
+    const orders = {
+      stateDir: this.state.path,
+      controllerId: this.#id,
+      periods: { eofGraceMs, graceMs },
+    };
+    if (reaper) this.#watchdog.post(reaper.command, orders);
   }
 
   async onFinished(tree: LeasedTree): Promise<void> {
     this.#trees.delete(tree.lease.leaseId);
     this.#expiry.countFinished();
     await this.limiter.onFinished(tree);
-    if (this.#trees.size === 0) await this.#watchdog?.dismiss();
+    if (this.#trees.size === 0) await this.#watchdog.dismiss();
   }
 
   async #open(request: TreeRequest): Promise<LeasedTree> {

@@ -14,7 +14,7 @@ export { tryCgroup } from "./limits/trial.ts";
 export { callback, delay, parseInput, readDryRun, supervisorOptions, text } from "./options.ts";
 export { sharedSettings, warnOfUnknownOptions } from "./options.ts";
 export { expandHome, path, statePath } from "./paths.ts";
-export { containmentOf, prepareHost, warnOfUnmetLimits } from "./prepare.ts";
+export { containmentOf, installPrograms, prepareHost, warnOfUnmetLimits } from "./prepare.ts";
 export { leaseIdOf, placeOf, unknown } from "./proof/evidence.ts";
 export { observeState, type Observer } from "./proof/observer.ts";
 export { verifyOwnedTree } from "./proof/owned-tree.ts";

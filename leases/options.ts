@@ -41,6 +41,8 @@ export const supervisorOptions = z.object({
   maxProcesses: z.int().min(FEWEST_PROCESSES).max(MOST_PROCESSES).optional(),
   /** From 0 to 1000: how much Linux prefers to kill a tree when memory runs out. Default 500. */
   oomScoreAdj: z.int().min(0).max(1000).optional(),
+  /** False keeps the host in the cgroup that it was started in, even if that is delegated to it. */
+  divideCgroup: z.boolean().default(true),
   /** A wrapper executable to use in place of this package's own. */
   wrapperPath: path.optional(),
   /** Told of each decision, and why it was taken. */
@@ -55,6 +57,7 @@ export const sharedSettings = supervisorOptions.pick({
   keepShared: true,
   retentionMs: true,
   maxFinishedLeases: true,
+  divideCgroup: true,
 });
 
 export type SupervisorOptions = z.input<typeof supervisorOptions>;

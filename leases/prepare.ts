@@ -64,23 +64,22 @@ export async function prepareHost(state: StateDir, settings: LeaseSettings): Pro
   const gatewayInstanceId = await claimInstanceId(state).catch((error: unknown) => {
     throw unwritable(state.path, error);
   });
-  const [wrapper, enforcement] = await Promise.all([
-    installWrapper(state.wrapperRoot, settings.wrapperPath),
-    findEnforcement(platform),
+  const [programs, enforcement] = await Promise.all([
+    installPrograms(state, platform, settings.wrapperPath),
+    findEnforcement(platform, settings),
   ]);
+  return { state, settings, platform, gatewayInstanceId, identity, ...programs, ...enforcement };
+}
+
+export async function installPrograms(
+  { wrapperRoot }: StateDir,
+  platform: Platform,
+  wrapperPath: string | undefined,
+): Promise<Pick<Preparation, "wrapper" | "reaper">> {
+  const wrapper = await installWrapper(wrapperRoot, wrapperPath);
   // A Job ends with its wrapper, so on Windows no tree is left for a watchdog to find.
-  const reaper =
-    platform.name === "windows" ? undefined : await installReaper(state.wrapperRoot, wrapper);
-  return {
-    state,
-    settings,
-    platform,
-    gatewayInstanceId,
-    identity,
-    wrapper,
-    reaper,
-    ...enforcement,
-  };
+  if (platform.name === "windows") return { wrapper };
+  return { wrapper, reaper: await installReaper(wrapperRoot, wrapper) };
 }
 
 export function containmentOf({ platform, wrapper, limits }: Preparation): Containment {

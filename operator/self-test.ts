@@ -1,5 +1,5 @@
 /** What it takes to try the guarantees out on this machine. */
-import type { LifecycleOptions } from "../controller/stored.ts";
+import { readSettings, withHostSettings, type LifecycleOptions } from "../controller/stored.ts";
 import {
   Cleanup,
   findEnforcement,
@@ -49,14 +49,17 @@ export async function findLimits(stateDir: string): Promise<FoundLimits> {
   const host = (await openStateDir(stateDir).leases.all()).at(-1)?.host;
   const isRunning = host && (await platform.find(host.pid))?.birth === host.birth;
   const hostPid = isRunning ? host.pid : undefined;
-  const { limits, place } = await findEnforcement(platform, hostPid);
+  const settings = readSettings(withHostSettings({ stateDir }));
+  const { limits, place } = await findEnforcement(platform, settings, hostPid);
   if (place?.kind !== "scope") return { ...limits, hostPid };
   try {
     await tryCgroup(place);
     return { ...limits, hostPid, trial: "passed" };
   } catch (error) {
     const reason = `a trial scope could not be made (${errorMessage(error)})`;
-    const remedy = "Run the host as a systemd service with Delegate=yes, which needs no scope.";
+    const remedy = settings.divideCgroup
+      ? "Run the host as a systemd service with Delegate=yes, which needs no scope."
+      : 'Check that "systemd-run --user --scope true" works as the host\'s user.';
     return { enforcedBy: "sampling", reason, remedy, hostPid, trial: "failed" };
   }
 }

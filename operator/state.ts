@@ -115,11 +115,13 @@ export async function stopState(options: LifecycleOptions & StopOptions): Promis
 /** Removes the sessions that were closed before a time, with their owners and archives. */
 export async function pruneState(
   options: LifecycleOptions & ReapOptions & { closedBefore: number },
+  /** Whether the host still counts on a session that is closed. */
+  isInUse?: (sessionKey: string) => boolean,
 ): Promise<PruneReport> {
   const [dryRun, { closedBefore }] = [readDryRun(options), options];
   if (!dryRun) assertOwnState(options);
   const { state } = await openFromOutside(options, ["dryRun", "closedBefore"]);
-  return prune(state, { closedBefore, dryRun });
+  return prune(state, { closedBefore, dryRun, isInUse });
 }
 
 /** An option that is not given is the one that the directory's last host had. */

@@ -47,6 +47,8 @@ const conversationSchema = z.object({
   /** What the agent has yet to be told: what cut a turn off, and the names of the jobs that ended. */
   untoldCut: interruptionSchema.optional(),
   untoldJobs: z.array(z.string()).optional(),
+  /** A Gateway has set its mode, its model or an option, and has not reset them since. */
+  hasGatewayChoices: z.boolean().optional(),
 });
 
 /** What ACPX's record has no room for. */

@@ -24,8 +24,12 @@ export function binaryPackageFor({ platform, arch }: Machine): string {
 /** A tarball carries its packer's binary. An install from a registry has this platform's package. */
 export function findBinary(packageRoot: string): { path: string; buildHash: string } | undefined {
   for (const folder of [join(packageRoot, "dist", "bin"), ...binaryPackageOf(packageRoot)]) {
-    const [path, manifestPath] = [join(folder, BINARY_FILE), join(folder, MANIFEST_FILE)];
-    if (!existsSync(path) || !existsSync(manifestPath)) continue;
+    // With no install script, the binary stays where `build/stow.mjs` has packed it.
+    const path = [join(folder, "node_modules", BINARY_FILE), join(folder, BINARY_FILE)].find(
+      existsSync,
+    );
+    const manifestPath = join(folder, MANIFEST_FILE);
+    if (path === undefined || !existsSync(manifestPath)) continue;
     const manifest = JSON.parse(readFileSync(manifestPath, "utf8")) as BinaryManifest;
     if (fitsThisMachine(manifest)) return { path, buildHash: manifest.buildHash };
   }

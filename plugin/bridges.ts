@@ -1,7 +1,7 @@
 /** OpenClaw's own MCP servers, which give an agent the Gateway's tools. The agent starts them. */
-import { existsSync, realpathSync } from "node:fs";
-import { fileURLToPath } from "node:url";
 import type { McpServer, McpServerStdio } from "@agentclientprotocol/sdk";
+import { errorMessage } from "../platform/errors.ts";
+import { findBridgeScript } from "./openclaw.ts";
 
 export const BRIDGES = {
   pluginToolsMcpBridge: { name: "openclaw-plugin-tools", script: "plugin-tools-serve.js" },
@@ -24,12 +24,16 @@ const WHEREABOUTS = [
 export function createBridges(
   bridges: Bridge[],
   gatewayStateDir: string,
+  warn: (message: string) => void,
 ): (sessionKey: string) => McpServerStdio[] {
-  const servers = bridges.map(({ name, script }) => ({
-    name,
-    command: process.execPath,
-    args: [findScript(script)],
-  }));
+  const servers = bridges.flatMap(({ name, script }) => {
+    try {
+      return { name, command: process.execPath, args: [findBridgeScript(script)] };
+    } catch (error) {
+      warn(errorMessage(error));
+      return [];
+    }
+  });
   return (sessionKey) => {
     const env = [
       ...WHEREABOUTS.map((name) => ({ name, value: process.env[name] ?? "" })).filter(
@@ -45,14 +49,4 @@ export function createBridges(
 export function isBridge(server: McpServer): server is McpServerStdio {
   const isOurs = "command" in server && server.command === process.execPath;
   return isOurs && server.env.some(({ name }) => name === SESSION_VARIABLE);
-}
-
-function findScript(script: string): string {
-  const sdk = import.meta.resolve("openclaw/plugin-sdk/acp-runtime-backend");
-  const path = fileURLToPath(new URL(`../mcp/${script}`, sdk));
-  // Started through a link, the script takes itself for a library, and serves nothing.
-  if (existsSync(path)) return realpathSync(path);
-  throw new Error(
-    `This OpenClaw has no MCP bridge at ${path}. Turn the bridge off in the plugin's config.`,
-  );
 }

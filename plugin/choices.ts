@@ -1,18 +1,28 @@
 /** Sets a session's model and its level of thinking. What cannot be honoured is always said. */
 import { z } from "zod";
 import type { AcpRuntimeHandle, ControlledRuntime } from "../controller/index.ts";
+import { errorCode, errorMessage } from "../platform/errors.ts";
 import { isSameLevel, nearestLevel, readModel } from "./models.ts";
 import type { Vendor } from "./vendors.ts";
 
 const THINKING_KEYS = ["thinking", "effort", "reasoning_effort", "thought_level"];
+/** ACPX refuses a value that an agent does not list, and an agent may refuse one itself. */
+const REFUSED = /session\/set_(model|config_option)|config option model/;
 const CHOICE = z.object({ value: z.string() });
 const OPTIONS = z
   .array(
-    z.object({
-      id: z.string(),
-      category: z.string().nullish(),
-      options: z.array(z.union([CHOICE, z.object({ options: z.array(CHOICE) })])).default([]),
-    }),
+    z
+      .object({
+        id: z.string(),
+        category: z.string().nullish(),
+        options: z.array(z.union([CHOICE, z.object({ options: z.array(CHOICE) })])).default([]),
+      })
+      .transform(({ options, ...option }) => ({
+        ...option,
+        values: options
+          .flatMap((each) => ("value" in each ? each : each.options))
+          .map(({ value }) => value),
+      })),
   )
   .catch([]);
 
@@ -39,7 +49,9 @@ export class ModelSetter {
     const key = request.key.trim().toLowerCase();
     if (key === "model") return this.#setModel(request);
     if (THINKING_KEYS.includes(key)) return (await this.setThinking(request)).answer;
-    return this.#services.runtime.setConfigOption(request);
+    const option = (await this.#read(request.handle)).options.find(({ id }) => id === request.key);
+    const setting = this.#services.runtime.setConfigOption(request);
+    return withChoices(setting, request, option?.values ?? []);
   }
 
   async setThinking(request: Omit<Request, "key">): Promise<{ answer: Answer; level: string }> {
@@ -54,9 +66,7 @@ export class ModelSetter {
       // Core shows this to whoever asked, but lets a turn go on.
       throw Object.assign(new Error(message), { code: "ACP_BACKEND_UNSUPPORTED_CONTROL" });
     }
-    const offered = option.options
-      .flatMap((each) => ("value" in each ? each : each.options))
-      .map((each) => each.value);
+    const offered = option.values;
     const level = nearestLevel(value, offered);
     if (level === undefined) {
       throw invalid(
@@ -87,10 +97,14 @@ export class ModelSetter {
     if (model === undefined) throw foreignModel(value, vendor);
 
     const option = options.find(({ id, category }) => category === "model" || id === "model");
-    let answer: Answer = { configOptions: [] };
-    if (option)
-      answer = await runtime.setConfigOption({ ...request, key: option.id, value: model });
-    else await runtime.setModel({ ...request, model });
+    const setting = option
+      ? runtime.setConfigOption({ ...request, key: option.id, value: model })
+      : runtime.setModel({ ...request, model }).then(() => ({ configOptions: [] }));
+    const answer = await withChoices(
+      setting,
+      { key: "model", value: model },
+      option?.values ?? models,
+    );
     return thinking ? (await this.setThinking({ ...request, value: thinking })).answer : answer;
   }
 
@@ -111,8 +125,24 @@ export function foreignModel(
 ): Error {
   return invalid(
     `This agent cannot use "${model}", which is another provider's model. Choose one of its own, ` +
-      `or write "${provider}/${model}" if its server takes that name.`,
+      `or put "${provider}/" before the exact name that its server takes.`,
   );
+}
+
+export function isRefusal(error: unknown): boolean {
+  return errorCode(error) === "ACP_MODEL_UNSUPPORTED" || REFUSED.test(errorMessage(error));
+}
+
+/** An agent may take a value that it does not list. Claude refuses one with no more than "Internal error". */
+async function withChoices<T>(
+  setting: Promise<T>,
+  { key, value }: { key: string; value: string },
+  offered: string[],
+): Promise<T> {
+  return setting.catch((error: unknown) => {
+    if (offered.length === 0 || offered.includes(value) || !isRefusal(error)) throw error;
+    throw invalid(`This agent has no ${key} "${value}". Choose one of: ${offered.join(", ")}.`);
+  });
 }
 
 function invalid(message: string): Error {

@@ -1,7 +1,7 @@
-import { resolveStateDir } from "openclaw/plugin-sdk/state-paths";
-import { readStateOptions } from "./config.ts";
+import { loadCoreSessions } from "./core-sessions.ts";
 import type { PluginApi } from "./host.ts";
 import { COMMAND, PLUGIN_ID } from "./names.ts";
+import { tryPart } from "./openclaw.ts";
 
 const DESCRIPTOR = {
   name: PLUGIN_ID,
@@ -15,10 +15,14 @@ export function registerCommands(api: PluginApi): void {
     async ({ program, workspaceDir }) => {
       // Loaded only here, since it takes charge of stdout.
       const { addCommands } = await import("../cli/commands.ts");
+      const { readStateOptions } = await import("./config.ts");
+      const findStateDir = await tryPart("resolveStateDir");
       addCommands(program.command(DESCRIPTOR.name).description(DESCRIPTOR.description), {
         command: COMMAND,
-        readHostOptions: () =>
-          readStateOptions(api.pluginConfig, { stateDir: resolveStateDir(), workspaceDir }),
+        readHostOptions:
+          findStateDir &&
+          (() => readStateOptions(api.pluginConfig, { stateDir: findStateDir(), workspaceDir })),
+        loadIsInUse: async () => (await loadCoreSessions()).isInUse,
       });
     },
     { descriptors: [DESCRIPTOR] },

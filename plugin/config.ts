@@ -1,18 +1,13 @@
 import { existsSync } from "node:fs";
 import { isAbsolute, resolve } from "node:path";
 import { z } from "zod";
-import type {
-  AdjustableOptions,
-  ControllerOptions,
-  LifecycleOptions,
-} from "../controller/index.ts";
-import { adjustableOptions, readSettings, wordsOf } from "../controller/stored.ts";
+import type { ControllerOptions, LifecycleOptions } from "../controller/index.ts";
+import { OPTION_NAMES, readSettings, wordsOf } from "../controller/stored.ts";
 import { parseInput, path, statePath } from "../leases/internal.ts";
 import { splitOnWindows } from "../platform/agent-line.ts";
 import { BRIDGES, createBridges, type Bridge } from "./bridges.ts";
 import { isListed, type EnvRules } from "./credentials.ts";
 import type { GatewayConfig, ServiceContext } from "./host.ts";
-import { PLUGIN_ID } from "./names.ts";
 
 /** The Gateway gives up on a plugin's `stop` after five seconds, and its timers can run late. */
 export const STOP_LIMIT_MS = 4000;
@@ -25,10 +20,6 @@ const UNSUPPORTED = {
   piSessionCatalog: "the catalogue of Pi sessions",
 };
 
-const LIMITS = Object.keys(adjustableOptions.shape) as (keyof AdjustableOptions)[];
-/** Where the Gateway's config has the keys that a running controller can be given anew. */
-export const LIMIT_PATHS = LIMITS.map((key) => `plugins.entries.${PLUGIN_ID}.config.${key}`);
-
 const text = z.string().trim().min(1);
 const variableNames = z
   .array(text.regex(/^[^\s=$*,]+$/, "Expected one variable's whole name, such as SLACK_BOT_TOKEN"))
@@ -39,7 +30,7 @@ export const configSchema = z.strictObject({
   cwd: text.pipe(path).optional(),
   stateDir: text.pipe(statePath).optional(),
   permissionMode: z.enum(["approve-all", "approve-reads", "deny-all"]).default("approve-reads"),
-  nonInteractivePermissions: z.enum(["deny", "fail"]).default("fail"),
+  nonInteractivePermissions: z.enum(["ask", "deny", "fail"]).default("ask"),
   timeoutSeconds: z.number().min(0.001).max(2_000_000).default(120),
   probeAgent: text.optional(),
   agents: z.record(z.string(), z.strictObject(program)).default({}),
@@ -82,13 +73,27 @@ type Config = z.output<typeof configSchema>;
 
 type Places = Pick<ServiceContext, "stateDir" | "workspaceDir">;
 
+export type PluginConfig = {
+  options: ControllerOptions;
+  rules: EnvRules;
+  /** Whether a request that `permissionMode` does not allow goes to OpenClaw's approvals. */
+  asks: boolean;
+  warnings: string[];
+};
+
 export function readConfig(
   pluginConfig: unknown,
   gateway: Places & { config: GatewayConfig },
-): { options: ControllerOptions; rules: EnvRules; warnings: string[] } {
+): PluginConfig {
   const config = parseInput(configSchema, pluginConfig ?? {}, "plugin config");
+  const warnings = warningsOf(config, gateway.config);
+  const { nonInteractivePermissions: otherwise } = config;
+  const known = Object.entries(config).filter(([key]) => OPTION_NAMES.includes(key));
   const options: ControllerOptions = {
-    ...knownOptions(config),
+    ...Object.fromEntries(known),
+    nonInteractivePermissions: otherwise === "ask" ? "fail" : otherwise,
+    // OpenClaw stops itself through systemd only while it is in its unit's own cgroup.
+    divideCgroup: false,
     ...placesOf(config, gateway),
     cwd: resolve(config.cwd ?? gateway.workspaceDir ?? ""),
     timeoutMs: Math.ceil(config.timeoutSeconds * 1000),
@@ -98,10 +103,10 @@ export function readConfig(
     agents: Object.fromEntries(
       Object.entries(config.agents).map(([agent, command]) => [agent, argvOf(command)]),
     ),
-    mcpServers: mcpServersOf(config, gateway),
+    mcpServers: mcpServersOf(config, gateway, warnings),
   };
   checkGrace(options);
-  return { options, rules: rulesOf(config), warnings: warningsOf(config, gateway.config) };
+  return { options, rules: rulesOf(config), asks: otherwise === "ask", warnings };
 }
 
 /** What a command needs to work on the state directory. The host has left the rest there. */
@@ -109,30 +114,6 @@ export function readStateOptions(pluginConfig: unknown, gateway: Places): Lifecy
   const config = parseInput(stateSchema, pluginConfig ?? {}, "plugin config");
   const { stateDir, gatewayStateDir } = placesOf(config, gateway);
   return { ...config, stateDir, gatewayStateDir };
-}
-
-/** Every limit, so that one which has been removed returns to its default. The controller checks them. */
-export function readLimits(pluginConfig: unknown): AdjustableOptions {
-  const options = (pluginConfig ?? {}) as AdjustableOptions;
-  return Object.fromEntries(LIMITS.map((key) => [key, options[key]]));
-}
-
-/** The controller warns of any other. */
-function knownOptions(config: Config): Partial<ControllerOptions> {
-  const { permissionMode, nonInteractivePermissions, terminal } = config;
-  const { graceMs, eofGraceMs, keep, keepShared, wrapperPath, legacy } = config;
-  const acpx = { permissionMode, nonInteractivePermissions, terminal };
-  return {
-    ...acpx,
-    graceMs,
-    eofGraceMs,
-    keep,
-    keepShared,
-    wrapperPath,
-    legacy,
-    lateOutputMs: config.lateOutputMs,
-    ...readLimits(config),
-  };
 }
 
 function placesOf({ stateDir }: Pick<Config, "stateDir">, gateway: Places): LifecycleOptions {
@@ -143,7 +124,11 @@ function placesOf({ stateDir }: Pick<Config, "stateDir">, gateway: Places): Life
   };
 }
 
-function mcpServersOf(config: Config, gateway: Places): ControllerOptions["mcpServers"] {
+function mcpServersOf(
+  config: Config,
+  gateway: Places,
+  warnings: string[],
+): ControllerOptions["mcpServers"] {
   const bridges = bridgesOf(config);
   const servers = Object.entries(config.mcpServers)
     .filter(([name]) => !bridges.some((bridge) => bridge.name === name))
@@ -153,7 +138,7 @@ function mcpServersOf(config: Config, gateway: Places): ControllerOptions["mcpSe
       env: Object.entries(server.env).map(([name, value]) => ({ name, value })),
     }));
   if (bridges.length === 0) return servers;
-  const bridgesFor = createBridges(bridges, gateway.stateDir);
+  const bridgesFor = createBridges(bridges, gateway.stateDir, (text) => warnings.push(text));
   return ({ sessionKey }) => [...servers, ...bridgesFor(sessionKey)];
 }
 

@@ -4,8 +4,8 @@ import {
   type AcpRuntimeHandle,
   type LifecycleController,
 } from "../controller/index.ts";
-import { errorCode, errorMessage } from "../platform/errors.ts";
-import { foreignModel, type ModelSetter } from "./choices.ts";
+import { errorMessage } from "../platform/errors.ts";
+import { foreignModel, isRefusal, type ModelSetter } from "./choices.ts";
 import type { FindGatewayRow } from "./host.ts";
 import { readModel } from "./models.ts";
 import type { Vendor } from "./vendors.ts";
@@ -36,8 +36,6 @@ type EnsureServices = {
   tell(message: string): void;
 };
 
-/** ACPX refuses a model that an agent does not list, and an agent may refuse one itself. */
-const MODEL_REFUSED = /session\/set_(model|config_option)|config option model/;
 const DROPPED = { kind: "dropped" } as const;
 
 export async function ensureSession(
@@ -59,9 +57,7 @@ export async function ensureSession(
   let refusal: unknown = model && foreignModel(model, vendor);
   for (const name of choice?.names ?? [undefined]) {
     handle ??= await open(input, name, services).catch((error: unknown) => {
-      const isRefused =
-        errorCode(error) === "ACP_MODEL_UNSUPPORTED" || MODEL_REFUSED.test(errorMessage(error));
-      if (name === undefined || !isRefused) throw error;
+      if (name === undefined || !isRefusal(error)) throw error;
       refusal = error;
       return undefined;
     });
@@ -88,8 +84,7 @@ async function open(
   model: string | undefined,
   { controller, findRow }: EnsureServices,
 ): Promise<AcpRuntimeHandle> {
-  const { sessionKey, agentId, agent, mode, cwd, env } = input;
-  const resumeSessionId = await resumeIdOf(controller, input);
+  const { sessionKey, agentId, agent, mode, cwd, resumeSessionId, env } = input;
   const request = { sessionKey, agent, mode, cwd, resumeSessionId, sessionOptions: { model, env } };
   const { spawnedBy, parentSessionKey } = findRow({ sessionKey, agentId }) ?? {};
   try {
@@ -102,17 +97,17 @@ async function open(
 }
 
 /**
- * Core sends the id that it remembers, which asks for nothing while the conversation is stored here.
- * It prefers the agent's own id, which ACPX would take for another conversation.
+ * The id that core remembers stands for the stored conversation, which then follows `/acp cwd` to its
+ * new folder. Core prefers the agent's own id, which ACPX would take for another conversation.
  */
-async function resumeIdOf(
-  controller: LifecycleController,
-  { sessionKey, agent, resumeSessionId, persistedHandle }: GatewayEnsureInput,
-): Promise<string | undefined> {
+export function resumeIdOf(
+  { resumeSessionId, persistedHandle }: GatewayEnsureInput,
+  stored: { sessionId: string; isDiscarded: boolean } | undefined,
+): string | undefined {
   const { agentSessionId, backendSessionId } = persistedHandle ?? {};
   if (!resumeSessionId || ![agentSessionId, backendSessionId].includes(resumeSessionId)) {
     return resumeSessionId;
   }
-  const isStored = await controller.runtime.findSession({ sessionKey, agent });
-  return isStored ? undefined : (backendSessionId ?? resumeSessionId);
+  if (stored) return stored.isDiscarded ? undefined : stored.sessionId;
+  return backendSessionId ?? resumeSessionId;
 }

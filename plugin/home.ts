@@ -1,11 +1,12 @@
 /** Chooses between an agent's own home folder and the Gateway's, and gets the Gateway's ready. */
 import { existsSync } from "node:fs";
-import { cp, readdir, readFile } from "node:fs/promises";
+import { readdir, readFile, rm } from "node:fs/promises";
 import { homedir } from "node:os";
-import { basename, join, resolve } from "node:path";
+import { join, resolve } from "node:path";
 import writeFileAtomic from "write-file-atomic";
 import type { Launch } from "../controller/index.ts";
 import { canonical, makePrivateFolder } from "../leases/internal.ts";
+import { copy, removeCopies, updateCopies } from "./copies.ts";
 import type { Home } from "./vendors.ts";
 
 /**
@@ -33,17 +34,29 @@ export async function chooseHome(
 
   await makePrivateFolder(gateways);
   if (inOwn && !inGateways) await copy(join(home.transcripts, inOwn), own, gateways);
-  if (config !== undefined) await writePrivately(join(gateways, home.config.file), config);
-  for (const name of home.settings) await copy(name, own, gateways);
-  if (key !== undefined) await logIn(join(gateways, home.login.file), home.login.keyField, key);
+  await updateCopies([home.config.file, ...home.settings], own, gateways);
+  if (key !== undefined) await logIn(home, gateways, key);
   return { [home.variable]: gateways };
 }
 
-/** A login of another kind stays. */
-async function logIn(path: string, keyField: string, key: string): Promise<void> {
-  const stored = await readIfThere(path);
-  const isOtherKind = stored?.trim() && !new RegExp(`"${keyField}"\\s*:\\s*"`).test(stored);
-  if (!isOtherKind) await writePrivately(path, JSON.stringify({ [keyField]: key }));
+/** Takes out our login and the user's settings, which can hold keys too. The next launch puts them back. */
+export async function clearHome(home: Home, gateways: string): Promise<void> {
+  const path = join(gateways, home.login.file);
+  if (isOwnLogin(home, await readIfThere(path))) await rm(path);
+  await removeCopies(gateways);
+}
+
+/** A login that we did not write stays as it is, even if it has a key in it. */
+async function logIn(home: Home, gateways: string, key: string): Promise<void> {
+  const path = join(gateways, home.login.file);
+  const [stored, login] = [await readIfThere(path), JSON.stringify({ [home.login.keyField]: key })];
+  if (stored === login || (stored?.trim() && !isOwnLogin(home, stored))) return;
+  await writeFileAtomic(path, login, { mode: 0o600 });
+}
+
+/** The agent's own logins have more fields, and are indented. */
+function isOwnLogin({ login }: Home, text = ""): boolean {
+  return new RegExp(`^\\{"${login.keyField}":"[^"]*"\\}$`).test(text);
 }
 
 async function findTranscript(folder: string, sessionId?: string): Promise<string | undefined> {
@@ -53,19 +66,6 @@ async function findTranscript(folder: string, sessionId?: string): Promise<strin
   );
 }
 
-/** The agent keeps folders of its own among the user's, with a dot before their names. */
-async function copy(name: string, from: string, to: string): Promise<void> {
-  const source = join(from, name);
-  const filter = (path: string): boolean =>
-    existsSync(path) && (path === source || !basename(path).startsWith("."));
-  if (!existsSync(source) || canonical(source) === canonical(join(to, name))) return;
-  await cp(source, join(to, name), { recursive: true, dereference: true, filter });
-}
-
 function readIfThere(path: string): Promise<string | undefined> {
   return existsSync(path) ? readFile(path, "utf8") : Promise.resolve(undefined);
-}
-
-async function writePrivately(path: string, text: string): Promise<void> {
-  if ((await readIfThere(path)) !== text) await writeFileAtomic(path, text, { mode: 0o600 });
 }

@@ -2,18 +2,16 @@
 import type { Command } from "commander";
 
 export type PluginApi = {
+  /** Where the plugin is installed. */
+  rootDir: string;
+  /** A Gateway runs the services of the copy that is loaded as "full". */
+  registrationMode: string;
   pluginConfig?: unknown;
   runtime: {
     agent: { session: { getSessionEntry: FindGatewayRow } };
     config?: { current(): GatewayConfig };
   };
-  registerService(service: {
-    id: string;
-    start(context: ServiceContext): Promise<void>;
-    stop?(): Promise<void>;
-    /** A change under one of these restarts this service. */
-    reload?: { configPrefixes: string[] };
-  }): void;
+  registerService(service: Service): void;
   registerReload(policy: { hotPrefixes: string[] }): void;
   registerCli(
     add: (context: { program: Command; workspaceDir?: string }) => Promise<void>,
@@ -24,7 +22,17 @@ export type PluginApi = {
     handler: (request: MethodRequest) => Promise<void>,
     options: { scope: string },
   ): void;
-  on(hook: string, handler: () => unknown, options?: object): void;
+  on(hook: string, handler: (...args: unknown[]) => unknown, options?: object): void;
+};
+
+export type Service = {
+  id: string;
+  start(context: ServiceContext): Promise<void>;
+  stop?(): Promise<void>;
+  /** A change under one of these restarts this service. */
+  reload?: { configPrefixes: string[] };
+  /** Ours. Called through core's view of the service, it makes a reload wait. */
+  waitFor?(turn: Promise<unknown>): Promise<unknown>;
 };
 
 export type ServiceContext = {

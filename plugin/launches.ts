@@ -2,23 +2,28 @@
 import { existsSync, readFileSync } from "node:fs";
 import { basename, dirname, isAbsolute, join } from "node:path";
 import type { McpServer } from "@agentclientprotocol/sdk";
-import type { Launch } from "../controller/index.ts";
+import type { ControllerOptions, Launch } from "../controller/index.ts";
 import { isOldWrapper } from "../controller/stored.ts";
 import { Queue } from "../leases/internal.ts";
 import type { Command } from "../platform/types.ts";
+import type { Approvals } from "./approvals.ts";
 import { isBridge } from "./bridges.ts";
-import { findWithheld, isListed, type EnvRules } from "./credentials.ts";
+import type { PluginConfig } from "./config.ts";
+import { findWithheld, isListed } from "./credentials.ts";
 import { openHandover, type Handover } from "./handover.ts";
-import { chooseHome } from "./home.ts";
+import { chooseHome, clearHome } from "./home.ts";
 import type { GatewayConfig } from "./host.ts";
-import { vendorOf } from "./vendors.ts";
+import { HOMES, vendorOf, type Home } from "./vendors.ts";
 
 const SCRIPT_PATH = /"(?:[^"\\\n]|\\["\\])+\.[cm]?js"/g;
 
 type Gateway = {
   /** The Gateway's own. */
   stateDir: string;
-  rules: EnvRules;
+  approvals: Pick<Approvals, "askerFor">;
+  readOwnConfig(): Pick<PluginConfig, "rules"> & {
+    options: Pick<ControllerOptions, "permissionMode">;
+  };
   /** As it was at the start, and as it is now. */
   readConfigs(): GatewayConfig[];
   commandOf(agent: string): Command;
@@ -28,18 +33,21 @@ export class Launches {
   #handover: Promise<Handover> | undefined;
   /** Two agents may share a home. */
   readonly #homes = new Queue();
+  /** The Gateway's homes, by their folders. */
+  readonly #homeAt = new Map<string, Home>();
+  #isStopped = false;
   readonly #gateway: Gateway;
 
   constructor(gateway: Gateway) {
     this.#gateway = gateway;
+    for (const home of HOMES) this.#homeAt.set(join(gateway.stateDir, "acpx", home.gateways), home);
   }
 
   async prepare(launch: Launch): Promise<Launch> {
-    const { stateDir, rules } = this.#gateway;
-    const { home, extraModel, isGatewayClient, isInOrder, refusesMcpServers } = vendorOf(
-      launch.agent,
-      launch.command,
-    );
+    const { stateDir, approvals } = this.#gateway;
+    const { rules, options } = this.#gateway.readOwnConfig();
+    const { home, needsOwnFiles, extraModel, isGatewayClient, isInOrder, refusesMcpServers } =
+      vendorOf(launch.agent, launch.command);
     const env = { ...launch.env };
     for (const [name, value] of Object.entries(this.#withheld)) {
       const isNeeded = isGatewayClient && !isListed(name, rules.withholdEnv);
@@ -50,11 +58,12 @@ export class Launches {
 
     const script = launch.command[1] ?? "";
     const oldWrapper = isOldWrapper(script) ? script : undefined;
-    if (home) {
+    if (home && !this.#isStopped) {
       const gateways = join(
         oldWrapper ? dirname(oldWrapper) : join(stateDir, "acpx"),
         home.gateways,
       );
+      this.#homeAt.set(gateways, home);
       Object.assign(env, await this.#homes.run(() => chooseHome(home, gateways, launch)));
     }
     const command =
@@ -64,15 +73,30 @@ export class Launches {
     const servers = refusesMcpServers ? [] : launch.mcpServers;
     const mcpServers = await Promise.all(servers.map((server) => this.#supply(server)));
     const lateOutputMs = launch.lateOutputMs ?? (isInOrder ? 0 : undefined);
-    return { ...launch, command, env, mcpServers, lateOutputMs };
+    // Under deny-all it may create none anyway, and its client refuses it reads too.
+    const fs = needsOwnFiles && options.permissionMode !== "deny-all" ? false : launch.fs;
+    return {
+      ...launch,
+      fs,
+      command,
+      env,
+      mcpServers,
+      lateOutputMs,
+      askPermission: approvals.askerFor(launch),
+    };
   }
 
+  /** No key stays on disk while the plugin is not running, so none is left once it is uninstalled. */
   async stop(): Promise<void> {
+    this.#isStopped = true;
+    await Promise.allSettled(
+      [...this.#homeAt].map(([folder, home]) => this.#homes.run(() => clearHome(home, folder))),
+    );
     await this.#handover?.then((handover) => handover.close()).catch(() => undefined);
   }
 
   get #withheld(): NodeJS.ProcessEnv {
-    const { rules } = this.#gateway;
+    const { rules } = this.#gateway.readOwnConfig();
     const names = this.#gateway
       .readConfigs()
       .flatMap((config) => findWithheld(process.env, config, rules));

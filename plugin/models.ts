@@ -23,7 +23,7 @@ export type ModelChoice = {
   thinking?: string;
 };
 
-export function readModel(given: string, { providers }: Partial<Vendor>): ModelChoice {
+export function readModel(given: string, { providers, clouds }: Partial<Vendor>): ModelChoice {
   const whole = given.trim();
   const [, head = whole, suffix] = /^(.+)\/([^/]+)$/s.exec(whole) ?? [];
   const thinking = providers && suffix !== undefined && rankOf(suffix) >= 0 ? suffix : undefined;
@@ -31,7 +31,10 @@ export function readModel(given: string, { providers }: Partial<Vendor>): ModelC
   const [, provider, bare] = PROVIDER.exec(name) ?? [];
   if (provider === undefined || bare === undefined) return { names: [name], thinking };
   if (!providers) return { names: [name, bare] };
-  return { names: providers.includes(provider.toLowerCase()) ? [bare] : [], thinking };
+  const isFrom = (list: string[]): boolean => list.includes(provider.toLowerCase());
+  const isOwn =
+    isFrom(providers) || (clouds && isFrom(clouds.providers) && clouds.models.test(bare));
+  return { names: isOwn ? [bare] : [], thinking };
 }
 
 /** The highest on offer that is not above the one that was meant, or else the lowest. */

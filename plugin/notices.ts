@@ -1,16 +1,26 @@
 /** Puts what a chat's user has to know into their replies and errors, where the library would tell a programmer. */
-import { HOW_TO_DISCARD, HOW_TO_RESTART, RESUME_REQUIRED } from "../controller/index.ts";
+import {
+  HOW_TO_DISCARD,
+  HOW_TO_RESTART,
+  NOBODY_TO_ASK,
+  RESUME_REQUIRED,
+} from "../controller/index.ts";
 import type { AcpRuntimeEvent, AcpRuntimeHandle, Turn } from "../controller/index.ts";
 import { COMMAND } from "./names.ts";
 import type { Outbox } from "./outbox.ts";
 
-const AFRESH =
-  "(The agent no longer had the earlier conversation, so this is a new one. " +
-  "What was said is in the Gateway's ACP archive.)\n\n";
+const FORGOTTEN = "The agent no longer had the earlier conversation";
+const NOT_MOVED = "This agent cannot take a conversation to another folder";
+const AFRESH = "so this is a new one. What was said is in the Gateway's ACP archive.";
+
+const HOW_TO_APPROVE =
+  'With nonInteractivePermissions "ask", requests go to the Control UI while it is open, and to the approvers of a channel.';
 
 export class Notices {
   /** By session key. Core starts afresh without a word, so the next reply has to say it. */
   readonly #lost = new Set<string>();
+  /** Those whose folder has changed since their last prompt. */
+  readonly #moved = new Set<string>();
   readonly #outbox: Outbox;
 
   constructor(outbox: Outbox) {
@@ -20,6 +30,10 @@ export class Notices {
   /** For a conversation that its user has given up. */
   forget(sessionKey: string): void {
     if (!this.#lost.has(sessionKey)) this.#outbox.take(sessionKey);
+  }
+
+  noteMove(sessionKey: string): void {
+    this.#moved.add(sessionKey);
   }
 
   /** Begins the reply with what its user has not yet been told. */
@@ -33,7 +47,9 @@ export class Notices {
     });
     const takeAll = (): string => {
       const untold = this.#outbox.take(sessionKey);
-      return `${untold && `${untold}\n\n`}${this.#lost.delete(sessionKey) ? AFRESH : ""}`;
+      const why = this.#moved.delete(sessionKey) ? NOT_MOVED : FORGOTTEN;
+      const afresh = this.#lost.delete(sessionKey) ? `(${why}, ${AFRESH})\n\n` : "";
+      return `${untold && `${untold}\n\n`}${afresh}`;
     };
     async function* events(): AsyncGenerator<AcpRuntimeEvent, void> {
       const isPrompted = await turn.promptStarted.then(
@@ -59,6 +75,7 @@ export class Notices {
     if (error.detailCode === RESUME_REQUIRED) this.#lost.add(sessionKey);
     const restart = `restart the Gateway, or run "${COMMAND} stop ${sessionKey}" if the key is in the agent's own files`;
     return error.message
+      .replace(NOBODY_TO_ASK, `$& ${HOW_TO_APPROVE}`)
       .replace(HOW_TO_DISCARD, () => `send "/acp close ${sessionKey}" and spawn another`)
       .replace(HOW_TO_RESTART, () => restart);
   }

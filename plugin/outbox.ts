@@ -2,7 +2,7 @@
 import type { SessionState } from "../controller/index.ts";
 import { Queue } from "../leases/internal.ts";
 import { errorMessage } from "../platform/errors.ts";
-import type { Chat } from "./chat.ts";
+import { asPlainText, type Chat } from "./chat.ts";
 
 const MEANWHILE = "(Since its last reply, the agent wrote:)\n";
 /** These keep an owner file under its size limit, even if JSON has to escape every character. */
@@ -12,10 +12,6 @@ const SAVE_DELAY_MS = 250;
 /** Text comes in pieces. It is posted once they pause, or have gone on for too long. */
 const PAUSE_MS = 1000;
 const LONGEST_WAIT_MS = 10_000;
-/** OpenClaw would attach a file, drop the message or reply to another. Each match gets a break after its start. */
-const DIRECTIVE =
-  /M(?=EDIA\s*:)|\[(?=\[\s*[a-z]+(?:_|\s*[:\]]))|!(?=\[)|NO(?=_REPLY)|HEARTBEAT(?=_OK)|(?:ANNOUNCE|REPLY)(?=_SKIP)/gi;
-const INVISIBLE_BREAK = "\u2060";
 
 export class Outbox {
   /** What has not yet been written to each session's owner file, where it outlasts a restart. */
@@ -80,7 +76,7 @@ export class Outbox {
   take(sessionKey: string): string {
     const untold = this.#untold(sessionKey);
     if (untold) this.#keep(sessionKey, "");
-    return untold.trimEnd().replace(DIRECTIVE, `$&${INVISIBLE_BREAK}`);
+    return asPlainText(untold.trimEnd());
   }
 
   /** Posts nothing more. What is left is stored for the next start. */

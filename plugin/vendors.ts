@@ -23,12 +23,18 @@ export type Vendor = {
   isInOrder?: boolean;
   /** OpenClaw puts one of these, and a slash, before the name of a model. */
   providers?: string[];
+  /** Clouds that serve its models among others', and what the names of its own have in them. */
+  clouds?: { providers: string[]; models: RegExp };
+  /** It resumes a conversation on the model that it last used, unless it is given this name. */
+  defaultModel?: string;
   /** It takes a model that it does not list only if this variable names it at its start. */
   extraModel?: { variable: string; names: RegExp };
   home?: Home;
   /** It is the Gateway's own client, so it needs the Gateway's credentials. */
   isGatewayClient?: boolean;
   refusesMcpServers?: boolean;
+  /** If it is offered its client's files, it cannot create one: it misreads "not found". */
+  needsOwnFiles?: boolean;
 };
 
 const VENDORS: Record<string, Vendor> = {
@@ -36,12 +42,26 @@ const VENDORS: Record<string, Vendor> = {
     command: /claude-(agent|code)-acp/,
     isInOrder: true,
     providers: ["anthropic", "claude-cli"],
+    clouds: {
+      providers: [
+        "amazon-bedrock",
+        "amazon-bedrock-mantle",
+        "anthropic-vertex",
+        "microsoft-foundry",
+      ],
+      models: /claude|^arn:/i,
+    },
+    defaultModel: "default",
     extraModel: { variable: "ANTHROPIC_CUSTOM_MODEL_OPTION", names: /claude-|\// },
   },
   codex: {
     command: /codex-acp/,
     isInOrder: true,
     providers: ["openai", "openai-codex", "codex", "codex-cli"],
+    clouds: {
+      providers: ["azure-openai", "azure-openai-responses", "microsoft-foundry"],
+      models: /gpt|codex|^o\d/i,
+    },
     home: {
       variable: "CODEX_HOME",
       own: ".codex",
@@ -72,6 +92,7 @@ const VENDORS: Record<string, Vendor> = {
     command: /gemini\S* .*-acp\b/,
     isInOrder: true,
     providers: ["google", "google-vertex", "google-gemini-cli"],
+    needsOwnFiles: true,
   },
   openclaw: {
     command: /(^|[\s/\\])openclaw([@.]\S+)?( --dev| --profile[ =]\S+)* acp( |$)/,
@@ -79,6 +100,8 @@ const VENDORS: Record<string, Vendor> = {
     refusesMcpServers: true,
   },
 };
+
+export const HOMES = Object.values(VENDORS).flatMap(({ home }) => home ?? []);
 
 /** By its command, or else by its name, since a script of the operator's may stand in front of it. */
 export function vendorOf(agent: string | undefined, command: readonly string[]): Partial<Vendor> {

@@ -60,6 +60,7 @@ export class Session {
       call.assertActive();
       if (!seat.trees) await assertNoOtherHost(this.#services.host, conversation, call.signal);
       const request = await conversation.examine(input);
+      if (request.isMove) await this.#prepareMove(call, request);
       if (request.continues) await conversation.reopen(request, request.continues);
       else await this.#begin(call, request, input);
       return handleOf(await conversation.load(), input.agent, conversation.key);
@@ -172,18 +173,28 @@ export class Session {
   async #begin(call: Call, request: Request, given: EnsureSessionInput): Promise<void> {
     const { conversation, seat } = this;
     if (seat.agent) await assertMayStart(this.#services.acpx, request.input);
-    call.launch.signal.throwIfAborted();
-    if (!this.#work.isEmpty) {
-      const message = `Session "${conversation.key}" cannot begin another conversation during a turn. Wait for the turn or cancel it, or use another key.`;
-      throw Object.assign(new Error(message), { code: "ACP_SESSION_INIT_FAILED" });
-    }
-    void seat.agent?.trees.stop(intentOf("closed", "another conversation was opened"));
-    await seat.vacate(call);
+    await this.#stopAgent(call, "begin another conversation", "another conversation was opened");
     await seat.launch(call, toBegin(conversation, request), async () => {
       const { continues, input } = await conversation.examine(given);
       return !!continues || input.cwd !== request.input.cwd;
     });
     if (!seat.agent) call.launch.signal.throwIfAborted();
+  }
+
+  /** The next turn starts the agent in the new folder. */
+  async #prepareMove(call: Call, { input }: Request): Promise<void> {
+    await assertMayStart(this.#services.acpx, input);
+    await this.#stopAgent(call, "move to another folder", "its session moved to another folder");
+  }
+
+  async #stopAgent(call: Call, purpose: string, reason: string): Promise<void> {
+    call.launch.signal.throwIfAborted();
+    if (!this.#work.isEmpty) {
+      const message = `Session "${this.conversation.key}" cannot ${purpose} during a turn. Wait for the turn or cancel it, or use another key.`;
+      throw Object.assign(new Error(message), { code: "ACP_SESSION_INIT_FAILED" });
+    }
+    void this.seat.agent?.trees.stop(intentOf("closed", reason));
+    await this.seat.vacate(call);
   }
 
   async #findOrResume(call: Call, name: ConversationName): Promise<Agent> {

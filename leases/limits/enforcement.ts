@@ -13,6 +13,7 @@ export type Enforcement = {
 
 export async function findEnforcement(
   { name }: Platform,
+  { divideCgroup }: { divideCgroup: boolean },
   hostPid = process.pid,
 ): Promise<{ limits: Enforcement; place?: Place }> {
   if (name === "windows") return { limits: { enforcedBy: "job" } };
@@ -21,7 +22,7 @@ export async function findEnforcement(
     const remedy = "Run the host on Linux with systemd, and with the linux back end.";
     return { limits: { enforcedBy: "sampling", reason, remedy } };
   }
-  const place = await findPlace(hostPid);
+  const place = await findPlace(hostPid, divideCgroup);
   if (place.kind !== "none") return { limits: { enforcedBy: "cgroup" }, place };
   return { limits: { enforcedBy: "sampling", reason: place.why, remedy: place.remedy } };
 }

@@ -1,6 +1,7 @@
 import { spawn, type ChildProcess } from "node:child_process";
 import { once } from "node:events";
 import { Socket } from "node:net";
+import { isDeepStrictEqual } from "node:util";
 import type { Command } from "../../platform/types.ts";
 import type { Emit } from "../events.ts";
 import { backEndVariables } from "../start/request.ts";
@@ -23,22 +24,27 @@ export class Watchdog {
   #isWanted = false;
   #isFailing = false;
   #restart: NodeJS.Timeout | undefined;
-  readonly #env: NodeJS.ProcessEnv;
+  #env: NodeJS.ProcessEnv = {};
   readonly #emit: Emit;
 
-  constructor([PROGRAM, FIRST, SECOND]: Command, orders: Orders, emit: Emit) {
+  constructor(emit: Emit) {
     this.#emit = emit;
-    this.#env = {
+  }
+
+  /** Replaces a shell that has other orders. Never fails: without one, the wrappers still watch their host. */
+  post([PROGRAM, FIRST, SECOND]: Command, orders: Orders): void {
+    const env = {
       ...backEndVariables(),
       PATH: "/usr/bin:/bin",
       ...{ PROGRAM, FIRST, SECOND },
       [ORDERS_VARIABLE]: JSON.stringify(orders),
     };
+    if (!isDeepStrictEqual(env, this.#env)) void this.dismiss();
+    [this.#env, this.#isWanted] = [env, true];
+    this.#start();
   }
 
-  /** Never fails: without a watchdog, the wrappers still watch their host. */
-  post(): void {
-    this.#isWanted = true;
+  #start(): void {
     if (this.#shell) return;
     clearTimeout(this.#restart);
     try {
@@ -72,7 +78,7 @@ export class Watchdog {
       if (this.#shell !== shell) return;
       this.#shell = undefined;
       const pauseMs = Math.max(0, earliestRestart - performance.now());
-      this.#restart = setTimeout(() => this.post(), pauseMs).unref();
+      this.#restart = setTimeout(() => this.#start(), pauseMs).unref();
     });
     if (shell.stdin instanceof Socket) shell.stdin.on("error", () => undefined).unref();
     shell.unref();
@@ -82,7 +88,7 @@ export class Watchdog {
   /** Says so once, and tries again for as long as it is wanted. */
   #report(error: unknown): void {
     clearTimeout(this.#restart);
-    if (this.#isWanted) this.#restart = setTimeout(() => this.post(), RESTART_PAUSE_MS).unref();
+    if (this.#isWanted) this.#restart = setTimeout(() => this.#start(), RESTART_PAUSE_MS).unref();
     if (this.#isFailing) return;
     this.#isFailing = true;
     const risk = "a tree whose wrapper is killed with this host runs until the next reap";

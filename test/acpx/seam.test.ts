@@ -3,7 +3,8 @@ import assert from "node:assert/strict";
 import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import { basename } from "node:path";
 import { describe, test } from "node:test";
-import { AcpxRuntime } from "acpx/runtime";
+// The copy that the library carries, and runs on.
+import { AcpxRuntime } from "../../dist/node_modules/acpx/dist/runtime.js";
 import { createScene } from "../support/scene.ts";
 import { say, session, startTurn, terminalPrompt } from "../support/sessions.ts";
 import { LINUX, UNIX } from "../support/systems.ts";
@@ -128,6 +129,7 @@ describe("the seam with ACPX", UNIX, () => {
   for (const [part, remove] of Object.entries({
     spawnAgentProcess: (client) => Object.setPrototypeOf(client, null),
     initializeResult: (client) => Object.setPrototypeOf(client, null),
+    isWriteApproved: (client) => Object.setPrototypeOf(client.filesystem, null),
     lastAgentExit: (client) => delete client.lastAgentExit,
     outputCeilingBytes: (client) => delete client.terminalManager.outputCeilingBytes,
   })) {

@@ -38,12 +38,7 @@ async function shown(sessionKey, pattern) {
 const read = (key, pattern) =>
   eventually(`webchat shows ${pattern}`, async () => (await shown(key, pattern))[0]);
 
-/** OpenClaw refuses a message that comes while it is applying a change. */
-async function changeConfig(key, value) {
-  const from = gateway.log.length;
-  gateway.set(`${CONFIG}.${key}`, value);
-  await eventually("the change applies", () => gateway.log.includes("hot reload applied", from));
-}
+const changeConfig = (key, value) => gateway.change(`${CONFIG}.${key}`, value);
 
 async function hang(begin) {
   const count = countInLog("hanging");
@@ -152,12 +147,5 @@ describe("the users of a real Gateway", { skip }, () => {
       telegram.matching(CUT_OFF).map(({ text }) => text.includes(child)),
       [true],
     );
-  });
-
-  test("hear of a turn that a change of config cut off", async () => {
-    const key = await gateway.spawn();
-    await hang(() => void gateway.client.send(key, "hang").catch(() => {}));
-    await changeConfig("timeoutSeconds", 180);
-    await read(key, CUT_OFF);
   });
 });

@@ -1,7 +1,7 @@
 // Run by run.ts, in the sandbox: what an operator has with the official plugin, on one real Gateway.
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
-import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, afterEach, before, describe, test } from "node:test";
@@ -25,6 +25,9 @@ const agentEnv = {
   ...settle(GEMINI, home, gemini.url),
   OPENAI_API_KEY: "only-a-key",
   TELEGRAM_BOT_TOKEN: "of-the-channel",
+  MATRIX_RECOVERY_KEY: "of-the-channel",
+  TWILIO_API_KEY: "of-the-channel",
+  OPENCLAW_HOOKS_KEY: "of-the-channel",
 };
 const names = ["claude", "codex", "gemini", "openclaw"];
 const gateway = createGateway({
@@ -36,9 +39,9 @@ const gateway = createGateway({
 });
 
 /** The manual's own words. */
-const GO_BACK = /^mkdir -p .*codex-home.*\n.*$/m.exec(
-  readFileSync(inPackage("docs/plugin.md"), "utf8"),
-)[0];
+const readManual = (page) => readFileSync(inPackage(`docs/${page}.md`), "utf8");
+const GO_BACK = /^mkdir -p .*codex-home.*\n.*$/m.exec(readManual("plugin"))[0];
+const UNINSTALL = /^cd ~\/.openclaw\/acpx.*?(?=^```)/ms.exec(readManual("operating"))[0];
 const recordPathOf = (key) => join(acpx, "sessions", `${encodeURIComponent(key)}.json`);
 const recordOf = (key) => JSON.parse(readFileSync(recordPathOf(key), "utf8"));
 const stop = (key) => gateway.client.call("acpx-lifecycle.stop", { targets: [key] });
@@ -116,12 +119,13 @@ describe("in place of the official plugin", () => {
   });
 
   test("Claude gets its model and effort, even one that it does not list, or the spawn is refused", async () => {
-    for (const [name, thinking, effort] of [
-      ["claude-sonnet-5", "minimal", "low"],
-      ["claude-opus-4-7", "medium", "medium"],
+    for (const [provider, name, thinking, effort] of [
+      ["anthropic", "claude-sonnet-5", "minimal", "low"],
+      ["anthropic", "claude-opus-4-7", "medium", "medium"],
+      ["amazon-bedrock", "global.anthropic.claude-sonnet-5", "low", "low"],
     ]) {
       const { model, output_config } = await askedOf(claude, {
-        model: `anthropic/${name}`,
+        model: `${provider}/${name}`,
         thinking,
       });
       assert.deepEqual([model, output_config.effort], [name, effort]);
@@ -130,6 +134,46 @@ describe("in place of the official plugin", () => {
       gateway.spawnChild("A task.", { model: "openai/gpt-6-sol" }),
       /another provider's model/,
     );
+  });
+
+  test("/acp model lists Claude's choices if it refuses a name", async () => {
+    const key = await gateway.spawn("claude");
+    assert.match(
+      await gateway.command(`/acp model no-such-one ${key}`),
+      /no model "no-such-one". Choose one of: default, .*haiku/,
+    );
+    await stop(key);
+  });
+
+  for (const [agent, model, goesOn] of [
+    ["claude", claude, true],
+    ["codex", codex, true],
+    ["gemini", gemini, false],
+  ]) {
+    test(`after /acp cwd, ${agent} works in the new folder, ${goesOn ? "and remembers" : "and says what is lost"}`, async () => {
+      const [key, folder] = [await gateway.spawn(agent), join(gateway.workspace, `of-${agent}`)];
+      mkdirSync(folder);
+      model.willAnswer({ text: "Noted." }, { shell: "touch made-here" }, { text: "Done." });
+      await gateway.say(key, "The word is marmalade.");
+      await gateway.command(`/acp cwd ${folder} ${key}`);
+      const reply = await gateway.say(key, "Make a file.");
+      assert.deepEqual(readdirSync(folder), ["made-here"]);
+      assert.equal(/marmalade/.test(model.lastConversation()), goesOn);
+      assert.equal(/cannot take a conversation to another folder/.test(reply), !goesOn, reply);
+      await stop(key);
+    });
+  }
+
+  test("what the user deletes from Codex's settings is no longer sent to its model", async () => {
+    const [instructions, skill] = [join(ownHome, "AGENTS.md"), join(ownHome, "skills/jam")];
+    mkdirSync(skill, { recursive: true });
+    writeFileSync(instructions, "Always say quince.");
+    writeFileSync(join(skill, "SKILL.md"), "---\nname: jam\ndescription: Makes damson jam.\n---\n");
+    const sent = async () =>
+      JSON.stringify(await askedOf(codex, { agentId: "codex" })).match(/quince|damson/g);
+    assert.deepEqual([...new Set(await sent())].sort(), ["damson", "quince"]);
+    for (const path of [instructions, skill]) rmSync(path, { recursive: true });
+    assert.equal(await sent(), null);
   });
 
   test("Gemini gets its model, and its user hears that it has no levels of thinking", async () => {
@@ -215,5 +259,15 @@ describe("in place of the official plugin", () => {
       )("And now?");
       assert.match(codex.lastConversation(), word);
     }
+  });
+
+  test("the manual's uninstall leaves no key, even after a crash", async () => {
+    const holders = async () =>
+      (await execa("grep", ["-rl", "only-a-key", join(acpx, "codex-home")], { reject: false }))
+        .stdout;
+    await gateway.stop("SIGKILL");
+    assert.match(await holders(), /auth\.json/);
+    await execa("sh", ["-ec", UNINSTALL], { env: { HOME: home } });
+    assert.equal(await holders(), "");
   });
 });

@@ -1,6 +1,6 @@
 // Run by run.ts, in the sandbox.
 import assert from "node:assert/strict";
-import { readdirSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, afterEach, before, describe, test } from "node:test";
@@ -79,6 +79,34 @@ describe("real agents on a real Gateway", () => {
     assert.match(await gateway.say(key, "What was it?"), /A jam\.$/);
     assert.match(model.lastConversation(), /marmalade.*preserve.*What was it/);
     assert.deepEqual(statesOf(await gateway.leasesOf(key)), ["closed", "open"]);
+  });
+
+  test("/acp reset-options takes back Claude's mode and model, also if a restart came between", async (t) => {
+    t.after(() => gateway.change(`${CONFIG}.permissionMode`, "approve-all"));
+    await gateway.change(`${CONFIG}.permissionMode`, "deny-all");
+    const file = join(gateway.workspace, "touched");
+    async function tryCommand(key) {
+      rmSync(file, { force: true });
+      model.willAnswer({ shell: `touch ${file}` }, { text: "Tried." });
+      await gateway.say(key, "Try it.");
+      return { hasRun: existsSync(file), model: model.requests.at(-1).model };
+    }
+    const keys = [await gateway.spawn(), await gateway.spawn()];
+    const usual = await tryCommand(keys[0]);
+    assert.equal(usual.hasRun, false);
+    for (const key of keys) {
+      await gateway.command(`/acp model sonnet ${key}`);
+      await gateway.command(`/acp set-mode bypassPermissions ${key}`);
+      const chosen = await tryCommand(key);
+      assert.ok(chosen.hasRun && chosen.model !== usual.model, chosen.model);
+    }
+
+    await gateway.command(`/acp reset-options ${keys[0]}`);
+    assert.deepEqual(await tryCommand(keys[0]), usual);
+    await gateway.restartInPlace();
+    await gateway.command(`/acp reset-options ${keys[1]}`);
+    for (const key of keys) assert.deepEqual(await tryCommand(key), usual);
+    for (const key of keys) await stop(key);
   });
 
   for (const { vendor, model, transcripts, spoil, mend } of FAILURES) {

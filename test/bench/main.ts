@@ -1,6 +1,9 @@
 /** Prints every figure beside its peers': `npm run bench [-- SECTION...]`. Needs Linux and tini. */
 import { availableParallelism, cpus, release } from "node:os";
 import { execa } from "execa";
+import { packOnce } from "../package/pack.ts";
+import { installOpenClaw } from "../programs/openclaw.ts";
+import { runInSandbox } from "../support/sandbox.ts";
 import { enterPidNamespace } from "../support/systems.ts";
 import { age } from "./age.ts";
 import { containment } from "./containment.ts";
@@ -22,6 +25,10 @@ const SECTIONS = {
   age,
   reaping,
   containment,
+  async plugin() {
+    await Promise.all([installOpenClaw(), packOnce()]);
+    if (!(await runInSandbox(["test/bench/plugin.ts"]))) process.exitCode = 1;
+  },
 };
 
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SECTIONS);

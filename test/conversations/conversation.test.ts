@@ -112,6 +112,20 @@ describe(
   },
 );
 
+test("another folder with the present session id is a move", UNIX, async (t) => {
+  const { scene, controller, handle, tell } = await open(t);
+  const moveTo = (cwd) =>
+    controller.ensureSession(session(undefined, { cwd, resumeSessionId: handle.backendSessionId }));
+  await tell("a");
+  await assert.rejects(moveTo("/no/such"), /is not a folder/);
+  assert.deepEqual(statesOf(await controller.listLeases()), ["open"]);
+
+  await moveTo(scene.treeFolder);
+  assert.equal(JSON.parse(await tell("info")).cwd, scene.treeFolder);
+  assert.deepEqual([await tell("b"), archivesOf(scene)], ["a;b;", []]);
+  assert.equal((await controller.findSession(handle.sessionKey)).messageCount, 6);
+});
+
 describe("an ensure that fails changes nothing", MANY, () => {
   for (const { name, more, error, keepsAgent = true } of [
     { name: "a missing folder", more: { cwd: "/no/such" }, error: /\/no\/such, is not a folder/ },

@@ -122,6 +122,15 @@ describe("the package", UNIX, () => {
       await assertConsumerWorks(project);
       await assertFileAccessIsNative(project);
       assert.equal(existsSync(join(project.cwd, "node_modules", "openclaw")), false);
+
+      // Editors have this path in their settings. With no install script, a script stands in there.
+      const documented = join(project.installed, "dist/bin/acpx-wrapper");
+      const { stdout: binary } = await execa(documented, ["--print-path"], {
+        env: {},
+        extendEnv: false,
+      });
+      assert.equal(binary, (await project.command("acpx-wrapper", "--print-path")).stdout);
+      assert.equal(binary === documented, !args().includes("--ignore-scripts"));
     });
   }
 
@@ -154,7 +163,7 @@ describe("the package", UNIX, () => {
     const platform = ["--ignore-scripts", "--os=linux", "--cpu=x64", "--libc=musl"];
     const { installed } = await install(t, [tarball, ...platform], SUPPORTED_NODE);
     const fromFsSafe = createRequire(
-      join(installed, "node_modules/@openclaw/fs-safe/package.json"),
+      join(installed, "dist/node_modules/@openclaw/fs-safe/package.json"),
     );
     assert.match(fromFsSafe.resolve("@openclaw/fs-safe-linux-x64-musl"), /\.node$/);
   });

@@ -93,7 +93,7 @@ export async function findingsOf({ lifecycle }) {
 /** Told to require its native helper, the fs-safe that ACPX loads refuses to write without it. */
 export async function assertFileAccessIsNative({ cwd, installed }) {
   const fromAcpx = createRequire(
-    createRequire(join(installed, "package.json")).resolve("acpx/runtime"),
+    createRequire(join(installed, "dist/index.js")).resolve("acpx/runtime"),
   );
   const script = `
     const { root } = await import(process.argv[1]);

@@ -12,17 +12,18 @@ const NO_CHAT = { post: () => Promise.reject(new Error("no route")) };
 async function setUp(t, { findRow = () => undefined, ...overrides } = {}) {
   const scene = createScene(t);
   const options = scene.options(overrides);
-  const { controller, state } = await createController(options);
+  const parts = await createController(options);
+  const { controller, state } = parts;
   scene.defer(() => controller.shutdown());
   const logged = [];
   const outbox = new Outbox(state.owners, NO_CHAT, () => {});
-  const backend = createBackend(controller, {
-    state,
+  const backend = createBackend(parts, {
+    core: { find: () => undefined },
+    delayReloads: (turn) => turn,
     outbox,
     commandOf: commandsOf(options),
     log: (message) => logged.push(message),
     reaped: Promise.resolve(),
-    warnings: [],
     findRow,
   });
   return { scene, controller, backend, state, outbox, logged };
@@ -75,6 +76,33 @@ test("the id that core remembers does not replace the conversation that is store
     await say(backend, await backend.ensureSession(session(undefined, remembered)), "two"),
     "one;two;",
   );
+});
+
+test("the id that core remembers does not bring back a conversation that was discarded", async (t) => {
+  const { backend } = await setUp(t);
+  const handle = await backend.ensureSession(session());
+  await say(backend, handle, "one");
+  await backend.prepareFreshSession({ sessionKey: handle.sessionKey });
+  const remembered = { resumeSessionId: handle.backendSessionId, persistedHandle: handle };
+  assert.equal(
+    await say(backend, await backend.ensureSession(session(undefined, remembered)), "two"),
+    "two;",
+  );
+});
+
+test("a reset forgets what the agent chose too, and leaves the session open", async (t) => {
+  const scene = createScene(t);
+  const { backend, controller } = await setUp(t, {
+    agents: { mock: scene.agent("--has-settings") },
+  });
+  const handle = await backend.ensureSession(session());
+  await say(backend, handle, "switch");
+  await backend.close({ handle, reason: "reset-runtime-options" });
+  assert.equal((await controller.findSession(handle.sessionKey)).closed, false);
+  assert.deepEqual(JSON.parse(await say(backend, handle, "info")).settings, {
+    mode: "ask",
+    model: "small",
+  });
 });
 
 test("prepareFreshSession stops the tree and forgets the conversation, with or without a handle", async (t) => {

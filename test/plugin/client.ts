@@ -51,6 +51,8 @@ export async function connect({ port, token }, scopes = ALL_SCOPES) {
     client: { id: "gateway-client", mode: "backend", version: "1", platform: process.platform },
     role: "operator",
     scopes,
+    // As the Control UI does. Only an administrator or an approver is then asked.
+    caps: ["approvals"],
     auth: { token },
   });
   const events = (name) =>

@@ -9,9 +9,10 @@ import { createScene } from "../support/scene.ts";
 const GATEWAY = { stateDir: resolve("gateway"), workspaceDir: resolve("workspace"), config: {} };
 const optionsOf = (config, gateway) => readConfig(config, { ...GATEWAY, ...gateway }).options;
 
-test("with no config, the defaults are the official plugin's, and both of its places are read", () => {
-  const { options, warnings } = readConfig(undefined, GATEWAY);
-  assert.deepEqual(warnings, []);
+test("with no config, it asks, has the official plugin's other defaults, and reads both of its places", () => {
+  const { options, asks, warnings } = readConfig(undefined, GATEWAY);
+  assert.deepEqual([asks, warnings], [true, []]);
+  assert.equal(readConfig({ nonInteractivePermissions: "fail" }, GATEWAY).asks, false);
   assert.deepEqual(options, {
     ...options,
     cwd: GATEWAY.workspaceDir,
@@ -20,6 +21,7 @@ test("with no config, the defaults are the official plugin's, and both of its pl
     permissionMode: "approve-reads",
     nonInteractivePermissions: "fail",
     timeoutMs: 120_000,
+    divideCgroup: false,
   });
 });
 

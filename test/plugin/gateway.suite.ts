@@ -123,13 +123,12 @@ describe("the plugin in a real Gateway", () => {
     }
   });
 
-  test("a config reload leaks nothing, and the late close spares the successor", async (t) => {
+  test("a reload leaks nothing, and the late close spares the successor", async (t) => {
     const { key, lease, gone } = await openStubborn(t, first);
     await first.say(key, "before");
 
-    await first.cli("config", "set", `${CONFIG}.timeoutSeconds`, "180");
+    await first.reload();
     await gone();
-    await until("the reload is done", () => first.log.includes("hot reload applied"), PATIENCE_MS);
     assert.doesNotMatch(first.log, /service stop failed/);
 
     // Core closes the old runtime's handle only now, on finding that the backend has changed.

@@ -100,6 +100,21 @@ export function createGateway({
       renameSync(`${configFile}.new`, configFile);
     },
 
+    /** The same on a running Gateway, which refuses a message while it is applying a change. */
+    async change(path, value) {
+      const from = gateway.log.length;
+      gateway.set(path, value);
+      await until(
+        "the change applies",
+        () => gateway.log.includes("hot reload applied", from),
+        PATIENCE_MS,
+      );
+    },
+    reload: () =>
+      gateway.client.call("plugins.reload", { plugins: [{ pluginId: "acpx-lifecycle" }] }),
+    isReady: async () =>
+      (await fetch(`http://127.0.0.1:${port}/readyz`).catch(() => undefined))?.ok,
+
     async start(triesLeft = 2) {
       const logStart = gateway.log.length;
       const [program, ...args] = [...prefix, process.execPath, launcher, "gateway", "run"];
@@ -113,7 +128,7 @@ export function createGateway({
         stream.on("data", (text) => (gateway.log += text));
       const isReady = async () => {
         assert.equal(child.exitCode, null, `the Gateway exited:\n${gateway.log}`);
-        return (await fetch(`http://127.0.0.1:${port}/readyz`).catch(() => undefined))?.ok;
+        return gateway.isReady();
       };
       try {
         await until("the Gateway is ready", isReady, PATIENCE_MS);
@@ -123,6 +138,13 @@ export function createGateway({
         if (wasTooBusy && triesLeft > 0) return gateway.start(triesLeft - 1);
         throw error;
       }
+      gateway.client = await gateway.connect();
+    },
+    async restartInPlace() {
+      gateway.client.close();
+      child.kill("SIGUSR2");
+      await until("the Gateway has stopped", async () => !(await gateway.isReady()), PATIENCE_MS);
+      await until("the Gateway is ready", gateway.isReady, PATIENCE_MS);
       gateway.client = await gateway.connect();
     },
     async stop(signal) {

@@ -1,5 +1,13 @@
 import assert from "node:assert/strict";
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { execa } from "execa";
@@ -19,7 +27,9 @@ function setUp(t, files = {}) {
     writeFileSync(join(folder, name), text);
   }
   const launches = new Launches({
-    ...{ stateDir: folder, rules: NO_RULES },
+    stateDir: folder,
+    approvals: { askerFor: () => undefined },
+    readOwnConfig: () => ({ rules: NO_RULES, options: {} }),
     readConfigs: () => [{}],
     commandOf: (agent) => [`configured-${agent}`],
   });
@@ -32,7 +42,7 @@ function setUp(t, files = {}) {
       mcpServers: [],
       ...more,
     });
-  return { folder, prepare };
+  return { folder, prepare, launches };
 }
 
 test("the Gateway's credentials are withheld under any name, and nothing else is", () => {
@@ -111,8 +121,17 @@ for (const { name, files, key, home, holds } of [
     key: "new",
     home: GATEWAYS,
     holds: ["auth.json", /"new"/],
-    files: { [`${GATEWAYS}/auth.json`]: '{"OPENAI_API_KEY": "old"}' },
+    files: { [`${GATEWAYS}/auth.json`]: '{"OPENAI_API_KEY":"old"}' },
   },
+  ...['{"OPENAI_API_KEY":"theirs","tokens":{}}', '{\n  "OPENAI_API_KEY": "theirs"\n}'].map(
+    (login) => ({
+      name: `a new one, beside a login that we did not write: ${JSON.stringify(login)}`,
+      key: "k",
+      home: GATEWAYS,
+      holds: ["auth.json", /theirs/],
+      files: { [`${GATEWAYS}/auth.json`]: login },
+    }),
+  ),
   {
     name: "a new one, with a login in the Gateway's",
     key: "k",
@@ -159,6 +178,42 @@ for (const { name, files, key, home, holds } of [
   });
 }
 
+test("the copy of Codex's settings follows the user's, and what is not a copy stays", async (t) => {
+  const mine = ["config.toml", "AGENTS.md", "skills/a/SKILL.md", "skills/b/SKILL.md", "prompts/c"];
+  const { folder, prepare, launches } = setUp(t, {
+    ...Object.fromEntries(mine.map((name) => [`${OWN}/${name}`, "mine"])),
+    [`${GATEWAYS}/skills/installed/SKILL.md`]: "the agent's",
+  });
+  const launch = () => prepare(["codex-acp"], { env: { OPENAI_API_KEY: "k" } });
+  const files = () => readdirSync(join(folder, GATEWAYS), { recursive: true }).sort().join(" ");
+  await launch();
+  for (const name of ["config.toml", "AGENTS.md", "skills/a", "prompts/c"])
+    rmSync(join(folder, OWN, name), { recursive: true });
+  mkdirSync(join(folder, OWN, "prompts/c"));
+  await launch();
+  const installed = "skills/installed skills/installed/SKILL.md";
+  assert.equal(
+    files(),
+    `acpx-lifecycle-copies.json auth.json prompts prompts/c skills skills/b skills/b/SKILL.md ${installed}`,
+  );
+
+  await launches.stop();
+  assert.equal(files(), `skills ${installed}`);
+});
+
+test("a stop removes nothing through a link, nor a login that we did not write", async (t) => {
+  const { folder, prepare, launches } = setUp(t, {
+    ...loginIn(GATEWAYS),
+    [`${OWN}/skills/a`]: "mine",
+  });
+  await prepare(["codex-acp"], { env: { OPENAI_API_KEY: "k" } });
+  rmSync(join(folder, GATEWAYS, "skills"), { recursive: true });
+  symlinkSync(join(folder, OWN, "skills"), join(folder, GATEWAYS, "skills"));
+  await launches.stop();
+  for (const path of [`${OWN}/skills/a`, `${GATEWAYS}/auth.json`])
+    assert.ok(existsSync(join(folder, path)), path);
+});
+
 test("the official plugin's wrapper is run only while its adapter is there", async (t) => {
   const { folder, prepare } = setUp(t, { "adapter.js": "" });
   const command = ["node", join(folder, "claude-agent-acp-wrapper.mjs")];
@@ -177,6 +232,10 @@ test("a model's name loses its provider, and gives up its level", () => {
   for (const [agent, given, names, thinking] of [
     ["claude", " Anthropic/claude-sonnet-5 ", ["claude-sonnet-5"]],
     ["claude", "openai/gpt-6-sol", []],
+    ["claude", "anthropic-vertex/claude-sonnet-5", ["claude-sonnet-5"]],
+    ["claude", "amazon-bedrock/arn:aws:bedrock:profile/a", ["arn:aws:bedrock:profile/a"]],
+    ["claude", "amazon-bedrock/mistral.mistral-large-3", []],
+    ["codex", "azure-openai-responses/gpt-6-sol", ["gpt-6-sol"]],
     ["claude", "arn:aws:bedrock:profile/a", ["arn:aws:bedrock:profile/a"]],
     ["codex", "openai/gpt-6-sol/x-high", ["gpt-6-sol"], "x-high"],
     ["codex", "gpt-6-sol/low", ["gpt-6-sol"], "low"],

@@ -46,12 +46,7 @@ async function wedge(key) {
   return { turn };
 }
 
-async function changeLimit(name, value) {
-  const count = () => gateway.log.split("the limits are now").length;
-  const before = count();
-  gateway.set(`${CONFIG}.${name}`, value);
-  await eventually("the limit applies", () => count() > before);
-}
+const changeLimit = (name, value) => gateway.change(`${CONFIG}.${name}`, value);
 
 describe("an operator of a real Gateway", () => {
   before(async () => {
@@ -218,10 +213,7 @@ describe("an operator of a real Gateway", () => {
       });
       assert.ok(!shown.includes(key), "health is not only for administrators");
 
-      const reloads = () => gateway.log.split("hot reload applied").length;
-      const before = reloads();
-      gateway.set(`${CONFIG}.timeoutSeconds`, 180);
-      await eventually("the plugin is reloaded", () => reloads() > before);
+      await gateway.reload();
       await eventually("health has it again", async () => (await errors()).includes(leaseId));
       process.kill(pid, "SIGKILL");
       await eventually("health is clear", async () => (await errors()) === "[]");
@@ -246,7 +238,6 @@ describe("an operator of a real Gateway", () => {
     assert.equal(await gateway.say(idle, "after"), "before;after;");
 
     await changeLimit("idleTimeoutMs", undefined);
-    assert.match(gateway.log.split("the limits are now").at(-1), /^ \{"retentionMs":86400000\}/);
     const [lease, ...others] = await gateway.leasesOf(busy);
     assert.deepEqual([lease.state, others, await isRunning(lease.adapterPid)], ["open", [], true]);
     const params = JSON.stringify({ targets: [busy], reason: "stuck" });

@@ -1,6 +1,7 @@
 /** Limits and endings under a real systemd. Every pid, signal and cgroup here is the guest's. */
 import assert from "node:assert/strict";
 import { after, before, describe, test } from "node:test";
+import { readConfig } from "../../plugin/config.ts";
 import { runPrompt, terminalPrompt } from "../support/sessions.ts";
 import {
   eventually,
@@ -16,10 +17,16 @@ const CAP_MIB = 160;
 const LIMITS = { maxMemoryBytes: CAP_MIB * MIB, maxProcesses: 48 };
 
 const OPENCLAW = { name: "openclaw", kind: "user", settings: OPENCLAW_SETTINGS };
+const CAPPED_AND_DELEGATED = {
+  name: "capped-and-delegated",
+  kind: "user",
+  settings: [...OPENCLAW_SETTINGS, "MemoryMax=1G", "Delegate=yes"],
+};
+/** Its Delegate=yes is left from earlier advice. */
 const RECOMMENDED = {
   name: "recommended",
   kind: "user",
-  settings: [...OPENCLAW_SETTINGS, "MemoryMax=1G"],
+  settings: ["Delegate=yes"],
   dropIn: readRecommendedDropIn(),
 };
 const DELEGATED = { name: "delegated", kind: "system", settings: ["Delegate=yes"] };
@@ -179,7 +186,7 @@ from("a user service like OpenClaw's", OPENCLAW, () => {
   stopIsRecorded({ signalsWrappers: false });
 });
 
-from("the unit that operating.md recommends, with a MemoryMax of its own", RECOMMENDED, () => {
+from("a delegated user service with a MemoryMax of its own", CAPPED_AND_DELEGATED, () => {
   hasCgroup({ inScope: false });
 
   test("swap is no way around the cap, and nor is a memfd", async (t) => {
@@ -223,6 +230,30 @@ from("a system service with Delegate=yes", DELEGATED, () => {
   oomKillIsNamed();
   stopIsRecorded({ signalsWrappers: true });
 });
+
+// OpenClaw would take many minutes to start under emulation, so this host has the plugin's option.
+// OpenClaw stops itself only if its own cgroup is the one that systemd names for its unit.
+for (const [title, place, enforcedBy] of [
+  ["a Gateway in the unit that operating.md recommends", RECOMMENDED, "cgroup"],
+  [
+    "a Gateway in a system service with Delegate=yes",
+    { ...DELEGATED, name: "gateway" },
+    "sampling",
+  ],
+]) {
+  const { divideCgroup } = readConfig({}, { stateDir: "/", config: {} }).options;
+  const cases = () =>
+    test(`stays in its unit's own cgroup, and its limits are enforced by ${enforcedBy}`, async () => {
+      await host.say("limited", "a");
+      assert.equal(host.limits.enforcedBy, enforcedBy);
+      assert.doesNotMatch(host.limits.remedy ?? "", /Delegate/);
+      assert.equal(await host.cgroupOf(host.pid), host.home);
+      assert.ok(host.home.endsWith(`/${place.name}.service`), host.home);
+      const [{ cgroup = host.home, adapterPid }] = await host.leasesOf("limited");
+      assert.equal(await host.cgroupOf(adapterPid), cgroup);
+    });
+  from(title, place, cases, { ...LIMITS, divideCgroup });
+}
 
 from("a system service without it", UNDELEGATED, () => {
   test("limits are sampled, and the one step to the kernel's is named", () => {

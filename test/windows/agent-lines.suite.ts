@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { readConfig } from "../../dist/plugin/config.js";
+import { readConfig } from "../../plugin/config.ts";
 import { openGateway } from "./gateway.ts";
 import { AGENT, eventually, openScene } from "./scene.ts";
 

@@ -83,12 +83,15 @@ async function stagePackage(home) {
     "package.json",
     "build",
     "dist",
-    "platform",
+    ..."acpx controller conversations leases owners platform plugin sessions visibility wrapper".split(
+      " ",
+    ),
     "test/windows",
     "test/support/wait.ts",
     "node_modules/koffi",
   ];
-  const options = { recursive: true, filter: (path) => path !== join("dist", "bin") };
+  const forLinux = [join("dist", "bin"), join("dist", "node_modules")];
+  const options = { recursive: true, filter: (path) => !forLinux.includes(path) };
   for (const part of parts) await cp(part, join(stage, part), options);
   await cp(await unpackLocked(ADDON_PACKAGE), join(stage, "node_modules", ADDON_PACKAGE), options);
   return stage;

@@ -25,18 +25,26 @@ const LIMIT_FILES = [
   ...["cpu.max", "cpuset.cpus", "io.max"],
 ];
 const AS_A_SERVICE = "Run the host as a systemd service with Delegate=yes.";
+const AS_A_USER =
+  "Run the host as a service of the user's systemd, with no memory, CPU or IO limit of its own.";
 
-export async function findPlace(hostPid: number): Promise<Place | Nowhere> {
+/** A host that divides its cgroup has to move into a part of it, which not every host can bear. */
+export async function findPlace(hostPid: number, mayDivide: boolean): Promise<Place | Nowhere> {
   if (areCgroupsOff()) return nowhere(`${CGROUPS_VARIABLE} is "off"`, "Unset it.");
   const home = homeOf(hostPid);
   if (home === undefined) {
     return nowhere("this system does not use cgroup v2", "Use a Linux with systemd and cgroup v2.");
   }
+  const isUsers = home.startsWith(`${placesOfUser().slice}/`);
   if (lineOf(home).some((cgroup) => isSessionName(basename(cgroup)))) {
     return nowhere("the host is itself in a session with limits", "Run it outside that session.");
   }
 
   const unit = unitOf(home);
+  if (!mayDivide) {
+    if (unit && isUsers) return findSlice(home, unit, AS_A_USER);
+    return nowhere("the host is in no user's systemd, and must stay in its own cgroup", AS_A_USER);
+  }
   if (!unit) {
     const isOwn = process.geteuid?.() !== 0 && canDivide(home);
     return isOwn ? { kind: "delegated", home } : nowhere("the host has no cgroup of its own");
@@ -48,7 +56,7 @@ export async function findPlace(hostPid: number): Promise<Place | Nowhere> {
 
   const settings = `Delegate=yes${leavesProcesses ? " and KillMode=mixed" : ""}`;
   const remedy = unit.name.endsWith(".service") ? `Set ${settings} in ${unit.name}.` : undefined;
-  if (home.startsWith(`${placesOfUser().slice}/`)) return findSlice(home, unit, remedy);
+  if (isUsers) return findSlice(home, unit, remedy);
   // From a system service, a scope would outlive the unit, and escape its rules on devices and networks.
   if (Delegate !== "yes") return nowhere(`${unit.name} is not delegated`, remedy);
   if (leavesProcesses) return nowhere(`${unit.name} has KillMode=${KillMode}`, remedy);
