@@ -3,6 +3,8 @@ import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { describeMemory, expandHome, namesIn, type LeasedTree } from "../leases/internal.ts";
+import { HOW_TO_DISCARD } from "./errors.ts";
+import { NO_SUCH_SESSION } from "./resume.ts";
 import type { AcpRuntimeTurnInput } from "./types.ts";
 
 export const HOW_TO_RESTART = "close the session, which keeps its conversation, and open it again";
@@ -47,6 +49,8 @@ export function adviseOnTurn(error: unknown, input: AcpRuntimeTurnInput): string
     const size = describeMemory(sizeOf(input));
     return `\nThe message had ${size}, and many agents have a limit of 32 MiB. Put it in a file for the agent to read.`;
   }
+  // An agent may load a conversation only when it is prompted.
+  if (NO_SUCH_SESSION.test(message)) return `\nIf it has lost the conversation, ${HOW_TO_DISCARD}.`;
   if (detailCode !== "AUTH_REQUIRED" && !LOGIN_REFUSED.test(message)) return "";
   return `\nThe agent's login was refused. A running agent keeps its old key, so once you have replaced that, ${HOW_TO_RESTART}.`;
 }

@@ -8,7 +8,7 @@ import type { Client } from "./seam.ts";
 const QUESTION_LIMIT_MS = 2000;
 /** How adapters say that their engine has died. */
 const GONE =
-  /process (has )?(exited|died|terminated)|connection is disposed|session (not found|has ended)/i;
+  /process (has )?(exited|died|terminated)|connection is disposed|session (not found|has ended)|^resource not found$/i;
 /** An adapter that has lost its engine can only report an internal error, with no fields of its own. */
 const UNEXPLAINED = z.object({
   code: z.literal(-32603),

@@ -22,7 +22,7 @@ export function takeOverPermissions(
   /** An agent may ask for a tool, and then have us write the file or run the command. Each lasts until its turn ends. */
   const allowed = new Map<string, AbortSignal>();
 
-  let hasRefused = false;
+  let refusals = 0;
 
   async function decide(action: Action, signal: AbortSignal): Promise<boolean | undefined> {
     const isOpen = client.options.permissionMode === "approve-reads";
@@ -47,8 +47,10 @@ export function takeOverPermissions(
     const action = actionOf(raw.toolCall, inferredKind);
     const isAllowed = await decide(action, signal);
     if (isAllowed === undefined) return undefined;
-    hasRefused ||= !isAllowed;
-    if (!isAllowed) return { outcome: "reject_once" };
+    if (!isAllowed) {
+      refusals++;
+      return { outcome: "reject_once" };
+    }
     for (const file of action.kind === "edit" ? action.files : [])
       allowed.set(`edit ${file}`, signal);
     if (action.command) allowed.set(`execute ${action.command}`, signal);
@@ -58,10 +60,10 @@ export function takeOverPermissions(
   // The only refusal that Codex offers also cancels its turn, so it is told to go on.
   const send = client.prompt.bind(client);
   const prompt: Client["prompt"] = async (sessionId, text, ...rest) => {
+    const before = refusals;
     const response = await send(sessionId, text, ...rest);
     const isCancelled = (rest.at(-1) as Authority | undefined)?.signal?.aborted;
-    const goesOn = hasRefused && response.stopReason === "cancelled" && !isCancelled;
-    hasRefused = false;
+    const goesOn = refusals > before && response.stopReason === "cancelled" && !isCancelled;
     return goesOn ? prompt(sessionId, GO_ON, ...rest) : response;
   };
   client.prompt = prompt;

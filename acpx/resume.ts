@@ -10,7 +10,7 @@ import type { Client } from "./seam.ts";
 const NO_SUCH_METHOD = -32601;
 const NOT_FOUND = -32002;
 /** ACP has a code for it, but many agents answer with an internal error, in words of their own. */
-const NO_SUCH_SESSION =
+export const NO_SUCH_SESSION =
   /\b(session|thread|conversation)( [^\s.,:]*[\d"'][^\s.,:]*)? (was )?(not found|does not exist)|\b(unknown|no such) (session|thread|conversation)( id)?(?! [a-z]+\b(?![\d-]))|\binvalid session identifier|\bno (rollout|conversation|previous sessions) found/i;
 const ANSWER = z.object({
   code: z.number(),

@@ -40,11 +40,14 @@ export function reopened(record: AcpSessionRecord): AcpSessionRecord {
   return { ...record, closed: false, closedAt: undefined };
 }
 
-/** Forgets the mode, the model and the options. `model` is for an agent that would go on with its last. */
-export function withoutChoices(record: AcpSessionRecord, model?: string): AcpSessionRecord {
+/** Forgets the mode, the model and the options. `defaults` are for an agent that would go on with its last ones. */
+export function withoutChoices(
+  record: AcpSessionRecord,
+  { mode, model }: { mode?: string; model?: string } = {},
+): AcpSessionRecord {
   const acpx = {
     ...record.acpx,
-    ...{ desired_mode_id: undefined, current_mode_id: undefined },
+    ...{ desired_mode_id: mode, current_mode_id: mode },
     ...{ desired_config_options: undefined, current_model_id: undefined },
     session_options: { ...record.acpx?.session_options, model },
   };

@@ -24,7 +24,7 @@ export type { GracePeriods } from "../wrapper/channel.ts";
 export type { LeasedTree } from "./start/leased-tree.ts";
 export { drained, whenClosed } from "./start/relay.ts";
 export type { TreeRequest } from "./start/request.ts";
-export { createHider, programOf, type Hide } from "./start/secrets.ts";
+export { createHider, programOf, SECRET_NAME, type Hide } from "./start/secrets.ts";
 export type { WrapperProcess } from "./start/wrapper-process.ts";
 export { describeStatus, intentOf, type Intent } from "./store/ending.ts";
 export {

@@ -1,13 +1,12 @@
 /** What the person who is asked for an approval reads. */
 import type { Action, Launch } from "../controller/index.ts";
-import { createHider, type Hide } from "../leases/internal.ts";
+import { createHider, SECRET_NAME, type Hide } from "../leases/internal.ts";
 
 /** OpenClaw refuses a title over 80 characters, and a description over 512 once it has masked secrets. */
 const MOST_AGENT_CHARS = 40;
 const MOST_KEY_CHARS = 120;
 const MOST_DESCRIPTION_CHARS = 490;
 const MOST_DETAIL_CHARS = 16_000;
-const SECRET_NAME = /KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH/i;
 /** Characters that could hide or reorder a part of a command. */
 const INVISIBLE = /(?![\n ])[\p{C}\p{Z}\u115F\u1160\u3164\uFFA0]/gu;
 const WISHES: Record<string, string | undefined> = {

@@ -7,7 +7,7 @@ import type { Vendor } from "./vendors.ts";
 
 const THINKING_KEYS = ["thinking", "effort", "reasoning_effort", "thought_level"];
 /** ACPX refuses a value that an agent does not list, and an agent may refuse one itself. */
-const REFUSED = /session\/set_(model|config_option)|config option model/;
+const REFUSED = /session\/set_(model|config_option)|config option model|validate model/;
 const CHOICE = z.object({ value: z.string() });
 const OPTIONS = z
   .array(
@@ -15,6 +15,7 @@ const OPTIONS = z
       .object({
         id: z.string(),
         category: z.string().nullish(),
+        currentValue: z.unknown().optional(),
         options: z.array(z.union([CHOICE, z.object({ options: z.array(CHOICE) })])).default([]),
       })
       .transform(({ options, ...option }) => ({
@@ -85,6 +86,15 @@ export class ModelSetter {
       );
     }
     return { answer, level };
+  }
+
+  /** `permissionMode` means nothing to an agent that never asks. Core sets a mode that the user chose afterwards. */
+  async leaveUnaskingMode(handle: AcpRuntimeHandle): Promise<void> {
+    const { unaskingMode, defaults } = this.#services.vendorOf(handle);
+    if (!unaskingMode || !defaults) return;
+    const { options } = await this.#read(handle);
+    if (options.find(({ id }) => id === "mode")?.currentValue !== unaskingMode) return;
+    await this.#services.runtime.setMode({ handle, mode: defaults.mode });
   }
 
   async #setModel(request: Request): Promise<Answer> {

@@ -12,8 +12,10 @@ export type CoreSessions = {
 export async function loadCoreSessions(): Promise<CoreSessions> {
   const read = await tryPart("readAcpSessionEntry");
   function find(sessionKey: string): AcpEntry | null | undefined {
+    const agentId = agentIdOf(sessionKey);
+    if (agentId === undefined) return null;
     try {
-      const entry = read?.({ sessionKey, agentId: agentIdOf(sessionKey) });
+      const entry = read?.({ sessionKey, agentId });
       return entry === undefined || entry?.storeReadFailed ? undefined : (entry?.acp ?? null);
     } catch {
       return undefined;

@@ -68,6 +68,8 @@ export async function ensureSession(
     services.warn(`The inherited model "${model}" was not set. ${errorMessage(refusal)}`);
   }
 
+  await choices.leaveUnaskingMode(handle);
+
   // A conversation that goes on has no agent yet. Core sets its options before its next turn.
   if (!thinking || before === (await latestLease())) return handle;
   try {

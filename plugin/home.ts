@@ -7,6 +7,7 @@ import writeFileAtomic from "write-file-atomic";
 import type { Launch } from "../controller/index.ts";
 import { canonical, makePrivateFolder } from "../leases/internal.ts";
 import { copy, removeCopies, updateCopies } from "./copies.ts";
+import { PLUGIN_ID } from "./names.ts";
 import type { Home } from "./vendors.ts";
 
 /**
@@ -20,7 +21,7 @@ export async function chooseHome(
 ): Promise<NodeJS.ProcessEnv> {
   const own = resolve(env[home.variable] || join(env.HOME ?? homedir(), home.own));
   if (canonical(own) === canonical(gateways)) return {};
-  const key = home.login.keyVariables.map((name) => env[name]?.trim()).find(Boolean);
+  const key = keyIn(home, env);
   const config = await readIfThere(join(own, home.config.file));
   const hasOwnLogin =
     existsSync(join(own, home.login.file)) || home.config.keyring.test(config ?? "");
@@ -39,24 +40,33 @@ export async function chooseHome(
   return { [home.variable]: gateways };
 }
 
-/** Takes out our login and the user's settings, which can hold keys too. The next launch puts them back. */
+/** Takes out our login, and the copies and the cache, which can hold keys too. The next launch puts them back. */
 export async function clearHome(home: Home, gateways: string): Promise<void> {
   const path = join(gateways, home.login.file);
-  if (isOwnLogin(home, await readIfThere(path))) await rm(path);
+  if (isOwnLogin(home, await readIfThere(path), keyIn(home, process.env))) await rm(path);
   await removeCopies(gateways);
+  await rm(join(gateways, home.cache), { recursive: true, force: true });
 }
 
 /** A login that we did not write stays as it is, even if it has a key in it. */
 async function logIn(home: Home, gateways: string, key: string): Promise<void> {
   const path = join(gateways, home.login.file);
-  const [stored, login] = [await readIfThere(path), JSON.stringify({ [home.login.keyField]: key })];
-  if (stored === login || (stored?.trim() && !isOwnLogin(home, stored))) return;
+  const login = JSON.stringify({ [home.login.keyField]: key, [PLUGIN_ID]: { version: 1 } });
+  const stored = await readIfThere(path);
+  if (stored === login || (stored?.trim() && !isOwnLogin(home, stored, key))) return;
   await writeFileAtomic(path, login, { mode: 0o600 });
 }
 
-/** The agent's own logins have more fields, and are indented. */
-function isOwnLogin({ login }: Home, text = ""): boolean {
-  return new RegExp(`^\\{"${login.keyField}":"[^"]*"\\}$`).test(text);
+/** Ours has our name in it. One of 0.1.0 has not, and is known by holding nothing but the Gateway's own key. */
+function isOwnLogin({ login }: Home, text = "", key?: string): boolean {
+  return (
+    text.includes(`"${PLUGIN_ID}":`) ||
+    (!!key && text === JSON.stringify({ [login.keyField]: key }))
+  );
+}
+
+function keyIn({ login }: Home, env: NodeJS.ProcessEnv): string | undefined {
+  return login.keyVariables.map((name) => env[name]?.trim()).find(Boolean);
 }
 
 async function findTranscript(folder: string, sessionId?: string): Promise<string | undefined> {

@@ -29,12 +29,12 @@ export function hasMissedReset(
 export async function resetChoices(
   parts: ControllerParts,
   handle: AcpRuntimeHandle,
-  { defaultModel }: Partial<Vendor>,
+  { defaults }: Partial<Vendor>,
 ): Promise<void> {
   const { sessionKey } = handle;
   await parts.controller.closeSession({ handle, reason: "its options were reset" });
   if (parts.state.records.find(sessionKey)?.isDiscarded !== false) return;
-  await parts.store.update(sessionKey, (record) => withoutChoices(reopened(record), defaultModel));
+  await parts.store.update(sessionKey, (record) => withoutChoices(reopened(record), defaults));
   await note(parts, sessionKey, undefined);
 }
 

@@ -98,8 +98,6 @@ export async function startRunning(api: PluginApi, context: ServiceContext): Pro
   reopenSessions(parts, core, stopping.signal).catch((error: unknown) =>
     log(`sessions that the Gateway still has could not be reopened: ${String(error)}`),
   );
-  const missing = findMissingParts();
-  void missing.then((sentences) => sentences.forEach(log));
 
   const service = await findOwnService<Service>(PLUGIN_ID);
   const backend = createBackend(parts, {
@@ -114,6 +112,8 @@ export async function startRunning(api: PluginApi, context: ServiceContext): Pro
   });
   register({ id: BACKEND_ID, runtime: backend });
   const isBackend = (): boolean => findBackend(BACKEND_ID)?.runtime === backend;
+  const missing = findMissingParts();
+  void missing.then((sentences) => sentences.forEach(log));
 
   return {
     ...{ controller, logger, isBackend },

@@ -12,6 +12,8 @@ export type Home = {
   config: { file: string; keyring: RegExp };
   /** The rest of the user's settings. */
   settings: string[];
+  /** A cache of the agent's that holds its variables, and so its key. */
+  cache: string;
   /** Where conversations are, each in a file that has its id in its name. */
   transcripts: string;
 };
@@ -25,8 +27,10 @@ export type Vendor = {
   providers?: string[];
   /** Clouds that serve its models among others', and what the names of its own have in them. */
   clouds?: { providers: string[]; models: RegExp };
-  /** It resumes a conversation on the model that it last used, unless it is given this name. */
-  defaultModel?: string;
+  /** It resumes a conversation in the mode and on the model that it last had, unless it is given these. */
+  defaults?: { mode: string; model: string };
+  /** It may begin in this mode, in which it asks for no permission. */
+  unaskingMode?: string;
   /** It takes a model that it does not list only if this variable names it at its start. */
   extraModel?: { variable: string; names: RegExp };
   home?: Home;
@@ -51,7 +55,8 @@ const VENDORS: Record<string, Vendor> = {
       ],
       models: /claude|^arn:/i,
     },
-    defaultModel: "default",
+    defaults: { mode: "default", model: "default" },
+    unaskingMode: "auto",
     extraModel: { variable: "ANTHROPIC_CUSTOM_MODEL_OPTION", names: /claude-|\// },
   },
   codex: {
@@ -85,6 +90,7 @@ const VENDORS: Record<string, Vendor> = {
         "rules",
         "skills",
       ],
+      cache: "shell_snapshots",
       transcripts: "sessions",
     },
   },

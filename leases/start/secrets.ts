@@ -5,7 +5,7 @@ import { basename, isAbsolute } from "node:path";
 const HIDDEN = "…";
 const ASSIGNMENT = /^([\w-]+)=(.*)$/s;
 const FLAG = /^--?[a-z][\w-]*$/i;
-const SECRET_NAME = /KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH/i;
+export const SECRET_NAME = /KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH/i;
 /** Anything shorter would be found in ordinary words, so it is hidden only under a secret's name. */
 const SHORTEST_VALUE = 4;
 /** What every process has of its surroundings. Such values are ordinary words of a message. */

@@ -8,7 +8,7 @@ import { PATIENCE_MS } from "../plugin/client.ts";
 import { createGateway } from "../plugin/gateway.ts";
 import { GUEST, OWNER, startTelegram } from "../plugin/telegram.ts";
 import { modulesOf } from "../programs/npm.ts";
-import { FULL_MATRIX } from "../support/systems.ts";
+import { SLOW } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
 import { startModel } from "./model.ts";
 import { CLAUDE, CODEX, GEMINI, settle, VENDORS } from "./vendors.ts";
@@ -170,8 +170,7 @@ describe("approvals on a real Gateway", () => {
     assert.equal(readFileSync(file, "utf8"), "written");
   });
 
-  const skip = !FULL_MATRIX && "it takes two minutes, so it runs only with FULL_MATRIX=1";
-  test("an expiry denies that request, and the turn goes on", { skip }, async () => {
+  test("an expiry denies that request, and the turn goes on", SLOW, async () => {
     claude.willAnswer(touch, DONE);
     const { outcome } = await ask(await gateway.spawn());
     assert.deepEqual([await outcome, existsSync(file)], [{ state: "final", text: "Done." }, false]);
@@ -188,7 +187,7 @@ describe("approvals on a real Gateway", () => {
     assert.match(text, /nobody could give.*Control UI/s);
   });
 
-  describe("on Telegram, with no other client", () => {
+  describe("on Telegram, with no other client", SLOW, () => {
     const configure = (changes) =>
       gateway.change("channels.telegram", { ...telegram.config, ...changes });
     before(async () => {

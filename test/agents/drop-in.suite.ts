@@ -12,6 +12,7 @@ import { OPENCLAW } from "../programs/openclaw.ts";
 import { inPackage } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
 import { say, session } from "../support/sessions.ts";
+import { SLOW } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
 import { startModel } from "./model.ts";
 import { CLAUDE, CODEX, GEMINI, settle, VENDORS } from "./vendors.ts";
@@ -150,18 +151,22 @@ describe("in place of the official plugin", () => {
     ["codex", codex, true],
     ["gemini", gemini, false],
   ]) {
-    test(`after /acp cwd, ${agent} works in the new folder, ${goesOn ? "and remembers" : "and says what is lost"}`, async () => {
-      const [key, folder] = [await gateway.spawn(agent), join(gateway.workspace, `of-${agent}`)];
-      mkdirSync(folder);
-      model.willAnswer({ text: "Noted." }, { shell: "touch made-here" }, { text: "Done." });
-      await gateway.say(key, "The word is marmalade.");
-      await gateway.command(`/acp cwd ${folder} ${key}`);
-      const reply = await gateway.say(key, "Make a file.");
-      assert.deepEqual(readdirSync(folder), ["made-here"]);
-      assert.equal(/marmalade/.test(model.lastConversation()), goesOn);
-      assert.equal(/cannot take a conversation to another folder/.test(reply), !goesOn, reply);
-      await stop(key);
-    });
+    test(
+      `after /acp cwd, ${agent} works in the new folder, ${goesOn ? "and remembers" : "and says what is lost"}`,
+      agent === "claude" ? {} : SLOW,
+      async () => {
+        const [key, folder] = [await gateway.spawn(agent), join(gateway.workspace, `of-${agent}`)];
+        mkdirSync(folder);
+        model.willAnswer({ text: "Noted." }, { shell: "touch made-here" }, { text: "Done." });
+        await gateway.say(key, "The word is marmalade.");
+        await gateway.command(`/acp cwd ${folder} ${key}`);
+        const reply = await gateway.say(key, "Make a file.");
+        assert.deepEqual(readdirSync(folder), ["made-here"]);
+        assert.equal(/marmalade/.test(model.lastConversation()), goesOn);
+        assert.equal(/cannot take a conversation to another folder/.test(reply), !goesOn, reply);
+        await stop(key);
+      },
+    );
   }
 
   test("what the user deletes from Codex's settings is no longer sent to its model", async () => {

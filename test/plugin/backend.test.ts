@@ -1,4 +1,6 @@
 import assert from "node:assert/strict";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
 import { commandsOf, createController } from "../../controller/index.ts";
 import { createBackend } from "../../plugin/backend.ts";
@@ -103,6 +105,26 @@ test("a reset forgets what the agent chose too, and leaves the session open", as
     mode: "ask",
     model: "small",
   });
+});
+
+test("a Claude that begins in its auto mode is put in the one that asks, also when it resumes", async (t) => {
+  const claude = createScene(t).agent("--has-settings", "--auto");
+  const { backend } = await setUp(t, { agents: { claude } });
+  for (let round = 0; round < 2; round++) {
+    const handle = await backend.ensureSession(session(undefined, { agent: "claude" }));
+    assert.equal(JSON.parse(await say(backend, handle, "info")).settings.mode, "default");
+    await backend.close({ handle, reason: "done" });
+  }
+});
+
+test("an agent that says in a turn that it has no such session gets the way to start afresh", async (t) => {
+  const { backend, scene } = await setUp(t);
+  const handle = await backend.ensureSession(session());
+  writeFileSync(
+    join(scene.treeFolder, "refuse-prompt"),
+    JSON.stringify({ message: "thread not found: 1" }),
+  );
+  await assert.rejects(say(backend, handle, "one"), /lost the conversation, send "\/acp close /);
 });
 
 test("prepareFreshSession stops the tree and forgets the conversation, with or without a handle", async (t) => {

@@ -7,6 +7,7 @@ import { after, afterEach, before, describe, test } from "node:test";
 import { setTimeout } from "node:timers/promises";
 import { fixture } from "../support/paths.ts";
 import { scriptPrompt } from "../support/sessions.ts";
+import { SLOW } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
 import { PATIENCE_MS } from "./client.ts";
 import { CONFIG, createGateway } from "./gateway.ts";
@@ -65,35 +66,42 @@ describe("a real Gateway's ordinary day", () => {
     assert.match(lines[0], /resolveApprovalOverGateway.*stays until it expires/);
   });
 
-  test("an upgrade waits for a turn and for a child's, and the conversation goes on", async () => {
-    const key = await gateway.spawn();
-    await gateway.say(key, "before");
-    const finish = await beginTurn((text) => gateway.say(key, text));
-    const childsTurn = join(agentFolder, "child");
-    const child = await gateway.spawnChild(scriptPrompt({ until: childsTurn }, "finished too"));
-    await eventually("both run", () => readFileSync(LOG, "utf8").split("scripted").length > 2);
+  test(
+    "an upgrade waits for a turn and for a child's, and the conversation goes on",
+    SLOW,
+    async () => {
+      const key = await gateway.spawn();
+      await gateway.say(key, "before");
+      const finish = await beginTurn((text) => gateway.say(key, text));
+      const childsTurn = join(agentFolder, "child");
+      const child = await gateway.spawnChild(scriptPrompt({ until: childsTurn }, "finished too"));
+      await eventually("both run", () => readFileSync(LOG, "utf8").split("scripted").length > 2);
 
-    const upgrade = gateway.install();
-    await eventually("the reload waits", async () => !(await gateway.isReady()));
-    assert.equal(await finish(), "finished");
-    await setTimeout(PAST_RETIREMENT_MS);
-    writeFileSync(childsTurn, "go");
-    // OpenClaw can take its own write to the config for a newer change, if it hears of that as it waits.
-    await upgrade.catch(({ stderr }) => {
-      assert.match(stderr, /superseded by a newer runtime config.*plugins reload acpx-lifecycle/s);
-      return gateway.reload();
-    });
-    await eventually("the reload is done", gateway.isReady);
+      const upgrade = gateway.install();
+      await eventually("the reload waits", async () => !(await gateway.isReady()));
+      assert.equal(await finish(), "finished");
+      await setTimeout(PAST_RETIREMENT_MS);
+      writeFileSync(childsTurn, "go");
+      // OpenClaw can take its own write to the config for a newer change, if it hears of that as it waits.
+      await upgrade.catch(({ stderr }) => {
+        assert.match(
+          stderr,
+          /superseded by a newer runtime config.*plugins reload acpx-lifecycle/s,
+        );
+        return gateway.reload();
+      });
+      await eventually("the reload is done", gateway.isReady);
 
-    const { messages } = await gateway.client.call("chat.history", { sessionKey: child });
-    assert.match(JSON.stringify(messages.at(-1)), /"assistant".*finished too/);
-    assert.equal(await gateway.say(key, "after"), "before;after;");
-    const [first, second] = await gateway.leasesOf(key);
-    assert.deepEqual(
-      [first.ending.cause, second.state, second.host],
-      ["shutdown", "open", first.host],
-    );
-  });
+      const { messages } = await gateway.client.call("chat.history", { sessionKey: child });
+      assert.match(JSON.stringify(messages.at(-1)), /"assistant".*finished too/);
+      assert.equal(await gateway.say(key, "after"), "before;after;");
+      const [first, second] = await gateway.leasesOf(key);
+      assert.deepEqual(
+        [first.ending.cause, second.state, second.host],
+        ["shutdown", "open", first.host],
+      );
+    },
+  );
 
   test("another plugin's reload costs nothing", async () => {
     const key = await gateway.spawn();
@@ -179,31 +187,35 @@ describe("a real Gateway's ordinary day", () => {
     assert.deepEqual((await gateway.leasesOf(kept)).at(-1).host, host);
   });
 
-  test("sessions stay open through a restart, and one that was marked closed is not pruned", async () => {
-    const [open, marked, closed] = [
-      await gateway.spawn(),
-      await gateway.spawn(),
-      await gateway.spawn(),
-    ];
-    for (const key of [open, marked, closed]) await gateway.say(key, "before");
-    await gateway.command(`/acp close ${closed}`);
-    await gateway.stop("SIGTERM");
-    const pathOf = (key) =>
-      join(gateway.stateDir, "acpx/sessions", `${encodeURIComponent(key)}.json`);
-    const read = (key) => JSON.parse(readFileSync(pathOf(key), "utf8"));
-    assert.equal(read(open).closed, false);
-    // As the last release left each session at a shutdown.
-    writeFileSync(
-      pathOf(marked),
-      JSON.stringify({ ...read(marked), closed: true, closed_at: read(marked).last_used_at }),
-    );
+  test(
+    "sessions stay open through a restart, and one that was marked closed is not pruned",
+    SLOW,
+    async () => {
+      const [open, marked, closed] = [
+        await gateway.spawn(),
+        await gateway.spawn(),
+        await gateway.spawn(),
+      ];
+      for (const key of [open, marked, closed]) await gateway.say(key, "before");
+      await gateway.command(`/acp close ${closed}`);
+      await gateway.stop("SIGTERM");
+      const pathOf = (key) =>
+        join(gateway.stateDir, "acpx/sessions", `${encodeURIComponent(key)}.json`);
+      const read = (key) => JSON.parse(readFileSync(pathOf(key), "utf8"));
+      assert.equal(read(open).closed, false);
+      // As the last release left each session at a shutdown.
+      writeFileSync(
+        pathOf(marked),
+        JSON.stringify({ ...read(marked), closed: true, closed_at: read(marked).last_used_at }),
+      );
 
-    await gateway.cli("acpx-lifecycle", "prune", "--older-than", "1s");
-    assert.deepEqual([open, marked, closed].map(pathOf).map(existsSync), [true, true, false]);
-    gateway.set(`${CONFIG}.closedSessionRetentionMs`, 0);
-    await gateway.start();
-    await eventually("it is open again", async () => !(await rowOf(marked)).closed);
-    for (const key of [open, marked])
-      assert.equal(await gateway.say(key, "after"), "before;after;");
-  });
+      await gateway.cli("acpx-lifecycle", "prune", "--older-than", "1s");
+      assert.deepEqual([open, marked, closed].map(pathOf).map(existsSync), [true, true, false]);
+      gateway.set(`${CONFIG}.closedSessionRetentionMs`, 0);
+      await gateway.start();
+      await eventually("it is open again", async () => !(await rowOf(marked)).closed);
+      for (const key of [open, marked])
+        assert.equal(await gateway.say(key, "after"), "before;after;");
+    },
+  );
 });

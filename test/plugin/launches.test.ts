@@ -121,17 +121,22 @@ for (const { name, files, key, home, holds } of [
     key: "new",
     home: GATEWAYS,
     holds: ["auth.json", /"new"/],
-    files: { [`${GATEWAYS}/auth.json`]: '{"OPENAI_API_KEY":"old"}' },
+    files: { [`${GATEWAYS}/auth.json`]: '{"OPENAI_API_KEY":"old","acpx-lifecycle":{"version":1}}' },
   },
-  ...['{"OPENAI_API_KEY":"theirs","tokens":{}}', '{\n  "OPENAI_API_KEY": "theirs"\n}'].map(
-    (login) => ({
-      name: `a new one, beside a login that we did not write: ${JSON.stringify(login)}`,
-      key: "k",
-      home: GATEWAYS,
-      holds: ["auth.json", /theirs/],
-      files: { [`${GATEWAYS}/auth.json`]: login },
-    }),
-  ),
+  {
+    name: "a new one, with the login that 0.1.0 wrote",
+    key: "k",
+    home: GATEWAYS,
+    holds: ["auth.json", /"k","acpx-lifecycle"/],
+    files: { [`${GATEWAYS}/auth.json`]: '{"OPENAI_API_KEY":"k"}' },
+  },
+  ...['{"OPENAI_API_KEY":"theirs","tokens":{}}', '{"OPENAI_API_KEY":"theirs"}'].map((login) => ({
+    name: `a new one, beside a login that we did not write: ${JSON.stringify(login)}`,
+    key: "k",
+    home: GATEWAYS,
+    holds: ["auth.json", /theirs/],
+    files: { [`${GATEWAYS}/auth.json`]: login },
+  })),
   {
     name: "a new one, with a login in the Gateway's",
     key: "k",

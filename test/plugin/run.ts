@@ -8,4 +8,8 @@ import { testInSandbox } from "../support/sandbox.ts";
 
 await Promise.all([installOpenClaw(), packOnce()]);
 // One case starts a process of another user's.
-await testInSandbox(["test/plugin/*.suite.ts"], { asRoot: true, concurrency: 2 });
+await testInSandbox(["test/plugin/*.suite.ts"], {
+  asRoot: true,
+  concurrency: 2,
+  env: { FULL_MATRIX: process.env.FULL_MATRIX },
+});

@@ -22,6 +22,8 @@ export const BACK_ENDS = [
 /** Every shape with every ending, on each back end. Otherwise each shape meets one ending. */
 export const FULL_MATRIX = process.env.FULL_MATRIX === "1";
 
+export const SLOW = { skip: !FULL_MATRIX && "it is slow, so it runs only with FULL_MATRIX=1" };
+
 /** Without the full matrix, only the wrapper's trees run on the weaker back end too. */
 export const CHOSEN_BACK_ENDS = FULL_MATRIX ? BACK_ENDS : BACK_ENDS.slice(0, 1);
 

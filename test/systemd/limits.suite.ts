@@ -1,5 +1,6 @@
 /** Limits and endings under a real systemd. Every pid, signal and cgroup here is the guest's. */
 import assert from "node:assert/strict";
+import { dirname } from "node:path";
 import { after, before, describe, test } from "node:test";
 import { readConfig } from "../../plugin/config.ts";
 import { runPrompt, terminalPrompt } from "../support/sessions.ts";
@@ -26,7 +27,7 @@ const CAPPED_AND_DELEGATED = {
 const RECOMMENDED = {
   name: "recommended",
   kind: "user",
-  settings: ["Delegate=yes"],
+  settings: ["Delegate=yes", "Slice=gateway.slice"],
   dropIn: readRecommendedDropIn(),
 };
 const DELEGATED = { name: "delegated", kind: "system", settings: ["Delegate=yes"] };
@@ -251,6 +252,10 @@ for (const [title, place, enforcedBy] of [
       assert.ok(host.home.endsWith(`/${place.name}.service`), host.home);
       const [{ cgroup = host.home, adapterPid }] = await host.leasesOf("limited");
       assert.equal(await host.cgroupOf(adapterPid), cgroup);
+      assert.ok(
+        cgroup.startsWith(`${dirname(host.home)}/`),
+        "a limit on its slice covers the session",
+      );
     });
   from(title, place, cases, { ...LIMITS, divideCgroup });
 }
