@@ -3,8 +3,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { describeMemory, expandHome, namesIn, type LeasedTree } from "../leases/internal.ts";
-import { HOW_TO_DISCARD } from "./errors.ts";
-import { NO_SUCH_SESSION } from "./resume.ts";
+import { HOW_TO_DISCARD, NO_SUCH_SESSION } from "./errors.ts";
 import type { AcpRuntimeTurnInput } from "./types.ts";
 
 export const HOW_TO_RESTART = "close the session, which keeps its conversation, and open it again";

@@ -17,6 +17,9 @@ export const RESUME_REQUIRED = "SESSION_RESUME_REQUIRED";
 export const HOW_TO_DISCARD =
   "close the session with discardPersistentState: true, and open it again";
 
+/** ACP has a code for a missing session, but many agents answer with an internal error, in words of their own. */
+export const NO_SUCH_SESSION =
+  /\b(session|thread|conversation)( [^\s.,:]*[\d"'][^\s.,:]*)? (was )?(not found|does not exist)|\b(unknown|no such) (session|thread|conversation)( id)?(?! [a-z]+\b(?![\d-]))|\binvalid session identifier|\bno (rollout|conversation|previous sessions) found/i;
 const DISCONNECT =
   /disconnected during|connection closed|exited before|closed while|EPIPE|aborted|premature/i;
 const STDERR_CHARS = 2000;

@@ -21,7 +21,6 @@ export function takeOverPermissions(
   const { filesystem, terminalManager } = client;
   /** An agent may ask for a tool, and then have us write the file or run the command. Each lasts until its turn ends. */
   const allowed = new Map<string, AbortSignal>();
-
   let refusals = 0;
 
   async function decide(action: Action, signal: AbortSignal): Promise<boolean | undefined> {

@@ -4,14 +4,11 @@ import { hasAnswer, type Conversation, type Stored } from "../conversations/inde
 import { errorMessage } from "../platform/errors.ts";
 import { storedModeOf } from "./choices.ts";
 import type { Purpose } from "./connection.ts";
-import { HOW_TO_DISCARD, LostConversationError } from "./errors.ts";
+import { HOW_TO_DISCARD, LostConversationError, NO_SUCH_SESSION } from "./errors.ts";
 import type { Client } from "./seam.ts";
 
 const NO_SUCH_METHOD = -32601;
 const NOT_FOUND = -32002;
-/** ACP has a code for it, but many agents answer with an internal error, in words of their own. */
-export const NO_SUCH_SESSION =
-  /\b(session|thread|conversation)( [^\s.,:]*[\d"'][^\s.,:]*)? (was )?(not found|does not exist)|\b(unknown|no such) (session|thread|conversation)( id)?(?! [a-z]+\b(?![\d-]))|\binvalid session identifier|\bno (rollout|conversation|previous sessions) found/i;
 const ANSWER = z.object({
   code: z.number(),
   message: z.string(),

@@ -37,7 +37,7 @@ export type Backend = Omit<ControlledRuntime, "ensureSession" | "prepareFreshSes
 type BackendServices = {
   outbox: Outbox;
   core: CoreSessions;
-  /** Until then, an orphaned adapter may still be working on a conversation. */
+  /** Until the start-up reap is over, an orphaned adapter may still be working on a conversation. */
   reaped: Promise<unknown>;
   readWarnings: () => Promise<string[]>;
   /** Has a reload of the plugin wait for this turn. Rejects if one is already under way. */

@@ -57,7 +57,7 @@ async function logIn(home: Home, gateways: string, key: string): Promise<void> {
   await writeFileAtomic(path, login, { mode: 0o600 });
 }
 
-/** Ours has our name in it. One of 0.1.0 has not, and is known by holding nothing but the Gateway's own key. */
+/** Ours has our name in it. One from an earlier release has not, and is known by holding nothing but the Gateway's own key. */
 function isOwnLogin({ login }: Home, text = "", key?: string): boolean {
   return (
     text.includes(`"${PLUGIN_ID}":`) ||

@@ -17,7 +17,7 @@ const RELOAD_ROUNDS = 30;
 
 type Parts = { state: SessionState; chat: Chat; outbox: Outbox };
 
-/** A session that core still has is open, though the official plugin and our 0.1.0 closed each at a shutdown. */
+/** A session that core still has is open, though the official plugin and our earlier releases closed each at a shutdown. */
 export async function reopenSessions(
   { state, store }: ControllerParts,
   core: CoreSessions,

@@ -105,7 +105,7 @@ export async function startRunning(api: PluginApi, context: ServiceContext): Pro
     readWarnings: async () => [...live.warnings, ...(await missing)],
     delayReloads: async (turn) => service?.waitFor?.(turn),
   });
-  // The close would otherwise wait for an answer that its user no longer means to give.
+  // A close would wait for a pending approval, which its user no longer means to answer.
   const stopWatching = await watchCloses((sessionKey) => {
     if (approvals.isPendingFor(sessionKey))
       controller.cancelTurn(handleFor(sessionKey)).catch(() => undefined);

@@ -160,6 +160,18 @@ describe("approvals on a real Gateway", () => {
     });
   }
 
+  test("a turn that is cancelled after a refusal is not told to go on", async () => {
+    const key = await gateway.spawn();
+    claude.willAnswer(touch, { shell: `${touch.shell}.other` });
+    const first = await ask(key);
+    await causeRequest(() => answer(first.id, "deny"));
+    await gateway.command(`/acp cancel ${key}`);
+    await first.outcome;
+    claude.willAnswer(DONE);
+    assert.equal(await gateway.say(key, "Next."), "Done.");
+    assert.doesNotMatch(claude.lastConversation(), /Go on without it/);
+  });
+
   test("a sessions_spawn child is asked for too", async () => {
     claude.willAnswer(write("Write"), DONE);
     const { id, description, outcome } = await causeRequest(() => gateway.spawnChild("Do it."));
@@ -226,6 +238,7 @@ describe("approvals on a real Gateway", () => {
       claude.willAnswer({ shell: `rm ${file}` }, { text: "It is removed." });
       telegram.write("Remove it.");
       const prompt = (await telegram.read(/wants to run a command/)).replace(/<.*?>/g, "");
+      assert.match(prompt, /Command: rm .*Answer within two minutes/s);
       telegram.write(/\/approve \S+ allow-once/.exec(prompt)[0]);
       await telegram.read(/It is removed/);
       assert.equal(existsSync(file), false);

@@ -6,7 +6,7 @@ import { execa } from "execa";
 import { makeOnce } from "../programs/cache.ts";
 import { inPackage } from "../support/paths.ts";
 
-/** The build's stamp stands for `dist/`, the manifest and the bundled dependencies. */
+/** The build's stamp stands for `dist/`, the manifest and the dependencies that it carries. */
 const CONTENTS = ["dist/.built-from", "openclaw.plugin.json", "*.md", "docs/*"];
 
 /** Runs `npm pack` in a checkout, and returns the tarball's path. */

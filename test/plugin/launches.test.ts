@@ -124,7 +124,7 @@ for (const { name, files, key, home, holds } of [
     files: { [`${GATEWAYS}/auth.json`]: '{"OPENAI_API_KEY":"old","acpx-lifecycle":{"version":1}}' },
   },
   {
-    name: "a new one, with the login that 0.1.0 wrote",
+    name: "a new one, with the login that an earlier release wrote",
     key: "k",
     home: GATEWAYS,
     holds: ["auth.json", /"k","acpx-lifecycle"/],
