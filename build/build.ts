@@ -29,11 +29,7 @@ await whenStale(DEPENDENCIES_STAMP, DEPENDENCIES_SOURCES, async () => {
 await whenStale(STAMP, SOURCES, async () => {
   await buildLibrary();
   const { bundlePlugin, bundleReaper, bundleWrapper } = await import("./bundle.ts");
-  const [bundle] = await Promise.all([
-    bundleWrapper(),
-    bundleReaper(),
-    bundlePlugin("dist/plugin", "bundle"),
-  ]);
+  const [bundle] = await Promise.all([bundleWrapper(), bundleReaper(), bundlePlugin()]);
   await whenStale(BINARY_STAMP, [bundle, ...BINARY_SOURCES], async () => {
     const { buildBinary, planForThisMachine } = await import("./binary.ts");
     rmSync("dist/bin", { recursive: true, force: true });

@@ -29,16 +29,32 @@ export async function bundleReaper(): Promise<void> {
   await build({ ...ONE_SCRIPT, entryPoints: ["leases/watchdog/reaper.ts"], outfile, minify: true });
 }
 
+const PLUGIN: BuildOptions = {
+  ...{ bundle: true, platform: "node", format: "esm", target: "node22", splitting: true },
+  entryPoints: ["plugin/index.ts"],
+};
+
 /** A few files, since OpenClaw pays for each at every command. Each loads when it is first needed. */
-export async function bundlePlugin(outdir: string, packages: "bundle" | "external"): Promise<void> {
-  await build({
-    ...{ bundle: true, platform: "node", format: "esm", target: "node22", splitting: true },
-    ...{ entryPoints: ["plugin/index.ts"], outdir, packages, external: ["openclaw"] },
-    // Some dependencies are CommonJS.
-    banner: { js: BANNER },
-    plugins: [asInstalled],
-  });
+export async function bundlePlugin(): Promise<void> {
+  // Some dependencies are CommonJS.
+  const banner = { js: BANNER };
+  await build({ ...PLUGIN, outdir: "dist/plugin", banner, plugins: [asInstalled] });
 }
+
+/** For a registry's package, which is to be small: the plugin imports the library that lies beside it. */
+export async function bundlePluginAlone(outdir: string): Promise<void> {
+  await build({ ...PLUGIN, outdir, packages: "external", plugins: [withoutLibrary] });
+}
+
+const withoutLibrary: Plugin = {
+  name: "without-library",
+  setup(bundler) {
+    bundler.onResolve({ filter: /^\.\.\// }, ({ path }) => ({
+      path: path.replace(/\.ts$/, ".js"),
+      external: true,
+    }));
+  },
+};
 
 const BANNER =
   'const require = process.getBuiltinModule("node:module").createRequire(import.meta.url), __filename = import.meta.filename;';

@@ -3,7 +3,7 @@ import { copyFile, cp, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import checkout from "../package.json" with { type: "json" };
 import { binaryPackageFor, type Machine } from "../platform/binary.ts";
-import { bundlePlugin } from "./bundle.ts";
+import { bundlePluginAlone } from "./bundle.ts";
 import { DEPENDENCIES } from "./dependencies.ts";
 
 const { name, version, license } = checkout;
@@ -31,7 +31,7 @@ export async function writeMainPackage(folder: string, machines: Machine[]): Pro
   const options = { recursive: true, filter: (path: string) => !leftOut.includes(path) };
   const files = checkout.files.filter((part) => !part.startsWith("build/"));
   for (const part of [...files, "README.md"]) await cp(part, join(folder, part), options);
-  await bundlePlugin(join(folder, "dist", "plugin"), "external");
+  await bundlePluginAlone(join(folder, "dist", "plugin"));
   await writeManifest(folder, {
     ...checkout,
     files,

@@ -71,6 +71,12 @@ describe("the release packages", UNIX, () => {
     const folder = join(project.cwd, "node_modules", `@${NAME}`, THIS_MACHINE);
     assert.equal(await assertConsumerWorks(project), join(folder, "acpx-wrapper"));
     await assertFileAccessIsNative(project);
+    // Each part of the plugin finds the library, and the dependencies that are declared.
+    const plugin = join(project.installed, "dist/plugin");
+    const parts = await Promise.all(readdirSync(plugin).map((file) => import(join(plugin, file))));
+    assert.ok(
+      parts.some(({ register }) => register) && parts.some(({ startRunning }) => startRunning),
+    );
 
     await t.test("but not on the binary of another version", async () => {
       await execa("npm", ["pkg", "set", "version=0.0.1"], { cwd: folder });
