@@ -104,6 +104,8 @@ describe("a real Gateway's ordinary day", () => {
   );
 
   test("another plugin's reload costs nothing", async () => {
+    // Core would replace this plugin too, if its config had changed since it was loaded.
+    await gateway.reload();
     const key = await gateway.spawn();
     const { pid } = await infoOf(key);
     const finish = await beginTurn((text) => gateway.say(key, text));
