@@ -13,7 +13,8 @@ const MAY_IMPORT = {
   platform: [],
   wrapper: ["platform/"],
   leases: ["platform/", "wrapper/protocol", "wrapper/channel", "wrapper/keep"],
-  mcp: ["leases/internal", "leases/not-bundled", "platform/environment"],
+  mcp: ["leases/internal", "leases/not-bundled", "platform/environment", "platform/errors"],
+  exec: ["leases/internal", "platform/"],
   owners: BELOW_SESSIONS,
   conversations: [...BELOW_SESSIONS, "owners/index"],
   acpx: [...BELOW_SESSIONS, "owners/index", "conversations/index"],
@@ -26,7 +27,7 @@ const MAY_IMPORT = {
     "sessions/index",
   ],
   operator: ["controller/stored", "leases/internal", "platform/"],
-  cli: [...ENTRIES, "platform/errors", "platform/escape", "platform/node-version"],
+  cli: [...ENTRIES, "exec/index", "platform/"],
   plugin: [
     ...ENTRIES,
     "cli/commands",
@@ -91,6 +92,7 @@ export default defineConfig(
   imports("conversations", [KOFFI, ACPX_VALUES]),
   imports("owners", [KOFFI, ACPX_VALUES]),
   imports("mcp", [KOFFI, ACP]),
+  imports("exec", [KOFFI, ACP]),
   imports("operator", [KOFFI, ACPX]),
   imports("cli", [KOFFI, ACPX]),
   imports("plugin", [KOFFI, ACPX, OPENCLAW]),
@@ -108,7 +110,7 @@ export default defineConfig(
   },
   {
     files: [
-      "{wrapper,leases,mcp,owners,conversations,acpx,sessions,controller,operator,cli,plugin}/**",
+      "{wrapper,leases,mcp,exec,owners,conversations,acpx,sessions,controller,operator,cli,plugin}/**",
     ],
     rules: {
       "no-restricted-properties": [

@@ -45,7 +45,17 @@ export type {
   ProcessSummary,
   ReapOptions,
   SparedProcess,
+  StoppedCommand,
   TreeReport,
   TreeStatus,
 } from "./leases/internal.ts";
-export type { HistoryEntry, HistoryQuery, StateSnapshot, StopOptions } from "./operator/index.ts";
+export type {
+  CommandEntry,
+  History,
+  HistoryEntry,
+  HistoryQuery,
+  InspectOptions,
+  SparedStatus,
+  StateSnapshot,
+  StopOptions,
+} from "./operator/index.ts";

@@ -1,5 +1,6 @@
 /** What an agent's messages say of its work. A background job can wake it, and it then works with no turn. */
-import { z } from "zod";
+import * as z from "zod";
+import type { Work } from "./activity-note.ts";
 import type { Message } from "./messages.ts";
 
 /** An agent at work is silent while its model thinks, and for longer while a tool runs. */
@@ -8,20 +9,42 @@ const TOOL_MS = 10 * 60_000;
 /** For how many idle periods something that may never end can put a release off. */
 export const MOST_EXTRA_PERIODS = 4;
 
+/** The host answers these at once, unless it has to ask somebody first. */
+const MAY_NEED_APPROVAL = ["fs/write_text_file", "terminal/create"];
+const PROMPT_ANSWER_MS = 500;
+
+/** ACP's kinds. Any other word is the agent's own, and could hold an argument. */
+const KIND = z
+  .enum([
+    "read",
+    "edit",
+    "delete",
+    "move",
+    "search",
+    "execute",
+    "think",
+    "fetch",
+    "switch_mode",
+    "other",
+  ])
+  .optional()
+  .catch(undefined);
+
 /** Any other update is housekeeping, such as a title or a count of tokens. */
 const WORK = z.object({
   update: z.object({
     sessionUpdate: z.string().regex(/^(agent_|tool_call|plan)/),
     toolCallId: z.string().optional(),
     status: z.string().nullish(),
+    kind: KIND,
   }),
 });
 
 export class Activity {
   #heardAt = 0;
   #workedAt = -Infinity;
-  readonly #requests = new Set<unknown>();
-  readonly #tools = new Set<string>();
+  readonly #requests = new Map<unknown, { method?: string; since: number }>();
+  readonly #tools = new Map<string, { kind: string; since: number }>();
 
   /** When the agent last sent anything, on a clock that never jumps. */
   get heardAt(): number {
@@ -37,17 +60,32 @@ export class Activity {
     return this.#tools.size > 0;
   }
 
+  get work(): Work {
+    const approval = this.#requests
+      .values()
+      .find(
+        ({ method = "", since }) =>
+          method === "session/request_permission" ||
+          (MAY_NEED_APPROVAL.includes(method) && Date.now() - since > PROMPT_ANSWER_MS),
+      );
+    return { tool: this.#tools.values().next().value, awaitsApprovalSince: approval?.since };
+  }
+
   /** Takes a request or a notification. */
   hear({ id, method, params }: Message): void {
     this.#heardAt = performance.now();
-    if (id !== undefined) this.#requests.add(id);
+    if (id !== undefined) this.#requests.set(id, { method, since: Date.now() });
     const update = method === "session/update" ? WORK.safeParse(params).data?.update : undefined;
     if (!update) return;
 
     this.#workedAt = this.#heardAt;
-    const { sessionUpdate: kind, toolCallId = "", status } = update;
+    const { sessionUpdate, toolCallId = "", status, kind } = update;
+    const known = this.#tools.get(toolCallId);
     if (status === "completed" || status === "failed") this.#tools.delete(toolCallId);
-    else if (kind === "tool_call") this.#tools.add(toolCallId);
+    else if (known ?? sessionUpdate === "tool_call") {
+      const since = known?.since ?? Date.now();
+      this.#tools.set(toolCallId, { kind: kind ?? known?.kind ?? "other", since });
+    }
   }
 
   /** Takes the host's answer to a request. */

@@ -46,12 +46,16 @@ export class Agent {
       const about = { ...trees.own.target.subject, reason: "its agent wrote between turns" };
       if (!MODE_ECHO.test(text)) host.state.emit({ ...about, type: "output", text });
     });
+    trees.note.follow(() => this.activity.work);
+    client.agent?.on("answer", () => trees.note.noteHeard());
     client.agent?.on("message", (message) => {
       if (!this.#isInControl) this.activity.hear(message);
+      trees.note.noteHeard();
       if (!this.prompts.isInTurn) trees.onChange();
     });
     client.agent?.on("answered", (id) => {
       this.activity.noteAnswer(id);
+      trees.note.noteWork();
       trees.onChange();
     });
   }
@@ -86,6 +90,7 @@ export class Agent {
   /** `step` has ACPX run a turn, and `beforePrompt` gives a note to go before its prompt. */
   async runTurn<T>(beforePrompt: () => Promise<string>, step: () => Promise<T>): Promise<T> {
     this.activity.forgetWork();
+    this.trees.note.noteWork();
     return this.prompts.run(beforePrompt, step).finally(() => {
       if (!this.prompts.isPending) this.activity.forgetWork();
       if (!this.connection.isUp) return;

@@ -1,13 +1,10 @@
 /** Tells the processes that are an agent itself from the jobs that it has started. */
 import { setImmediate } from "node:timers/promises";
-import { findMembers, type LeaseHost } from "../leases/internal.ts";
+import { findMembers, isLauncher, type LeaseHost } from "../leases/internal.ts";
 import { describeJobs, jobsOf, shortlist } from "../owners/index.ts";
 import { nameOf } from "../platform/table.ts";
 import type { LiveProcess } from "../platform/types.ts";
 import type { AgentTrees } from "./trees.ts";
-
-/** Programs that only start the adapter. */
-const LAUNCHER = /^((ba|da|z)?sh|npm|npx|pnpm|yarn|bunx|uvx?)(\s|$)/;
 
 /** Jobs are noted on the lease as they come and go, since a host that is killed can look no more. */
 export class Census {
@@ -24,6 +21,7 @@ export class Census {
     this.#host = host;
     this.#trees = trees;
     this.atStart = this.#findOwn();
+    trees.own.findOwn = () => this.atStart.then(() => (member) => this.#adoptIfOwn(member));
     // The last look shares a clean-up's first listing, so it sees the jobs before any has been told to end.
     let lastLook: Promise<unknown> | undefined;
     void trees.own.interrupted.then(() => (lastLook = this.findJobs()));
@@ -72,7 +70,7 @@ export class Census {
   #addOwn(member: LiveProcess): void {
     const parent = this.#own.get(member.parentPid);
     this.#own.set(member.pid, member);
-    if (parent && (this.#enginePids.has(parent.pid) || !LAUNCHER.test(nameOf(parent))))
+    if (parent && (this.#enginePids.has(parent.pid) || !isLauncher(nameOf(parent))))
       this.#enginePids.add(member.pid);
   }
 

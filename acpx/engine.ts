@@ -1,5 +1,5 @@
 /** Many adapters drive an engine in another process. Once that has died, they hang or answer with errors. */
-import { z } from "zod";
+import * as z from "zod";
 import { settlesWithin } from "../leases/internal.ts";
 import { pidExists } from "../platform/kill.ts";
 import type { LiveProcess } from "../platform/types.ts";

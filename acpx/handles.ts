@@ -1,6 +1,6 @@
 import { decodeAcpxRuntimeHandleState, encodeAcpxRuntimeHandleState } from "acpx/runtime";
 import type { AcpRuntimeHandle, AcpSessionRecord } from "acpx/runtime";
-import { z } from "zod";
+import * as z from "zod";
 import { identityOf, type ConversationName } from "../conversations/index.ts";
 import { parseInput } from "../leases/internal.ts";
 

@@ -1,6 +1,6 @@
 /** Has a host decide what `approve-reads` does not allow, whichever way an agent asks for it. */
 import type { ToolCallUpdate } from "@agentclientprotocol/sdk";
-import { z } from "zod";
+import * as z from "zod";
 import type { Authority, Client } from "./seam.ts";
 import type { AcpxOptions, Action, AskPermission } from "./types.ts";
 

@@ -1,5 +1,5 @@
 /** Resuming a stored conversation on a new agent, and what it means when that fails. */
-import { z } from "zod";
+import * as z from "zod";
 import { hasAnswer, type Conversation, type Stored } from "../conversations/index.ts";
 import { errorMessage } from "../platform/errors.ts";
 import { storedModeOf } from "./choices.ts";

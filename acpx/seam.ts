@@ -8,7 +8,7 @@ import type {
   AcpSessionRecord,
   AcpxRuntime,
 } from "acpx/runtime";
-import { z } from "zod";
+import * as z from "zod";
 import type { AgentProcess, Exit } from "./agent-process.ts";
 
 /** Declares the type of a part. Only its presence can be checked. */

@@ -8,6 +8,7 @@ import type {
   TreeRequest,
 } from "../leases/internal.ts";
 import { pidExists } from "../platform/kill.ts";
+import { ActivityNote } from "./activity-note.ts";
 
 const WORK_IS_OVER = intentOf("closed", "its work was over");
 const AGENT_GONE = intentOf("closed", "its agent has gone");
@@ -19,6 +20,7 @@ export class AgentTrees {
   readonly ended: Promise<void>;
   /** Called whenever the agent may have become busy, idle or gone. */
   readonly onChange: () => void;
+  readonly note: ActivityNote;
   #hasEnded = false;
   readonly #terminals = new Set<LeasedTree>();
   readonly #host: LeaseHost;
@@ -27,6 +29,7 @@ export class AgentTrees {
     this.#host = host;
     this.own = own;
     this.onChange = onChange;
+    this.note = new ActivityNote(host.state, own);
     this.ended = own.ended.then(async () => {
       await this.#stopTerminals(AGENT_GONE);
       this.#hasEnded = true;
@@ -53,12 +56,6 @@ export class AgentTrees {
     const { lease, wrapper } = this.own;
     if (!this.#hasEnded) return false;
     return isFinished(lease) || !!wrapper?.reports.exited || !pidExists(lease.adapterPid ?? 0);
-  }
-
-  /** For `ps`, which runs in another process. */
-  noteBusy(busy: boolean): void {
-    const activity = { busy, [busy ? "busySince" : "idleSince"]: Date.now() };
-    this.#host.state.notes.write(this.own.lease.leaseId, "activity", activity);
   }
 
   /** Never rejects. The report on the agent's own tree comes first. */

@@ -4,7 +4,7 @@ import { chmodSync, existsSync, globSync, readFileSync, rmSync, writeFileSync } 
 
 const STAMP = "dist/.built-from";
 const SOURCES = [
-  "{acpx,build,cli,controller,conversations,leases,mcp,operator,owners}/**/*.ts",
+  "{acpx,build,cli,controller,conversations,exec,leases,mcp,operator,owners}/**/*.ts",
   "{platform,plugin,sessions,visibility,wrapper}/**/*.ts",
   "index.ts",
   "{package,package-lock,tsconfig,build/tsconfig.dist}.json",
@@ -28,8 +28,13 @@ await whenStale(DEPENDENCIES_STAMP, DEPENDENCIES_SOURCES, async () => {
 // The tools are imported only where they are needed: most runs find nothing to do.
 await whenStale(STAMP, SOURCES, async () => {
   await buildLibrary();
-  const { bundlePlugin, bundleReaper, bundleWrapper } = await import("./bundle.ts");
-  const [bundle] = await Promise.all([bundleWrapper(), bundleReaper(), bundlePlugin()]);
+  const { bundleExec, bundlePlugin, bundleReaper, bundleWrapper } = await import("./bundle.ts");
+  const [bundle] = await Promise.all([
+    bundleWrapper(),
+    bundleReaper(),
+    bundlePlugin(),
+    bundleExec(),
+  ]);
   await whenStale(BINARY_STAMP, [bundle, ...BINARY_SOURCES], async () => {
     const { buildBinary, planForThisMachine } = await import("./binary.ts");
     rmSync("dist/bin", { recursive: true, force: true });

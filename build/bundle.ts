@@ -29,6 +29,22 @@ export async function bundleReaper(): Promise<void> {
   await build({ ...ONE_SCRIPT, entryPoints: ["leases/watchdog/reaper.ts"], outfile, minify: true });
 }
 
+/** Loading the library's hundreds of modules would take longer than all else that `exec` does. */
+export async function bundleExec(): Promise<void> {
+  await build({
+    ...ONE_SCRIPT,
+    ...{ entryPoints: ["cli/exec.ts"], outfile: "dist/cli/exec.cjs", minify: true },
+    define: { ...ONE_SCRIPT.define, "import.meta.url": "__filename" },
+    plugins: [withoutBundleCheck],
+  });
+}
+
+/** That check is for other people's bundles. Ours lies inside the package, and so finds its programs. */
+const withoutBundleCheck: Plugin = {
+  name: "without-bundle-check",
+  setup: (bundler) => bundler.onLoad({ filter: /not-bundled\.ts$/ }, () => ({ contents: "" })),
+};
+
 const PLUGIN: BuildOptions = {
   ...{ bundle: true, platform: "node", format: "esm", target: "node22", splitting: true },
   entryPoints: ["plugin/index.ts"],

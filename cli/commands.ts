@@ -13,24 +13,36 @@ import { stop, type StopOptions } from "./stop.ts";
 import { parseTime } from "./time.ts";
 
 const DRY_RUN = ["--dry-run", "only say what would be done"] as const;
+const NAME = "a session's key or label, a part of either, or the start of a lease's id";
+
+const parseLimit = wholeNumber("a whole number above 0", Number.MAX_SAFE_INTEGER);
+const parsePid = wholeNumber("a process's id, such as 1858", 2 ** 31 - 1);
+const parsePort = wholeNumber("a port from 1 to 65535", 65_535);
 
 export function addCommands(parent: Command, caller: Caller): void {
   escapeUsageErrors(parent);
   addCommand(parent, "ps", "show each session, what it uses, and its processes")
-    .argument("[session]", "only the session with this key, or those whose key has this in it")
+    .argument("[name]", `only these: ${NAME}`)
+    .option("--pid <pid>", "only the session that has this process", parsePid)
+    .option("--port <port>", "only the session that listens on this TCP port", parsePort)
     .option("--all", "show closed sessions too")
     .addOption(new Option("--sort <by>", "put the largest first").choices(Object.keys(SORT_KEYS)))
     .addOption(new Option("--watch", "refresh until Ctrl-C").conflicts("json"))
     .action((key: string | undefined, options: PsOptions) => exitWith(ps(key, options, caller)));
 
-  addCommand(parent, "stop", "end the processes of sessions; their conversations can go on")
-    .argument("<session-or-lease...>", "a session's key, or the start of a lease's id")
+  addCommand(parent, "stop", "end sessions' processes, or one process; conversations can go on")
+    .argument("[name...]", NAME)
+    .option("--pid <pid>", "only this process and its descendants", collect(parsePid))
+    .option("--port <port>", "only the process that listens on this TCP port", collect(parsePort))
+    .addOption(
+      new Option("--spared", "only what was left running on purpose").conflicts(["pid", "port"]),
+    )
     .option("--reason <text>", "why, for the history and for the turn that fails")
     .option(...DRY_RUN)
     .action((targets: string[], options: StopOptions) => exitWith(stop(targets, options, caller)));
 
   addCommand(parent, "history", "show when and why agents ended, newest first")
-    .argument("[session-or-lease]", "a session's key, or a lease's id to see its last stderr")
+    .argument("[name]", `${NAME}; for one lease, its last stderr too`)
     .option("--since <when>", "such as 30m, 12h, 7d or 2026-03-01T22:00", parsePast)
     .option("--failed", "only crashes, and other endings that nobody asked for")
     .option("-n, --limit <count>", "at most so many (default: 20, or all with --json)", parseLimit)
@@ -62,7 +74,10 @@ export function addCommands(parent: Command, caller: Caller): void {
 export function addCommand(parent: Command, name: string, description: string): Command {
   return escapeUsageErrors(parent.command(name))
     .description(description)
-    .option("--state-dir <dir>", "the state directory (default: the OpenClaw Gateway's)")
+    .option(
+      "--state-dir <dir>",
+      "the state directory (default: the OpenClaw Gateway's, and that of exec)",
+    )
     .option("--json", "print JSON");
 }
 
@@ -87,11 +102,18 @@ function parsePast(text: string): number {
   const time = parseTime(text);
   if (time !== undefined) return time;
   throw new InvalidArgumentError(
-    "Give an age, such as 30m, 12h or 7d, or a date: 2026-03-01T22:00.",
+    "Give an age, such as 30m, 12h or 7d, or a date that exists, from 1970 on: 2026-03-01T22:00.",
   );
 }
 
-function parseLimit(text: string): number {
-  if (/^[1-9]\d*$/.test(text)) return Number(text);
-  throw new InvalidArgumentError("Give a whole number above 0.");
+function wholeNumber(what: string, most: number): (text: string) => number {
+  return (text) => {
+    if (/^[1-9]\d*$/.test(text) && Number(text) <= most) return Number(text);
+    throw new InvalidArgumentError(`Give ${what}.`);
+  };
+}
+
+/** For an option that can be given more than once. */
+function collect(parse: (text: string) => number): (text: string, earlier?: number[]) => number[] {
+  return (text, earlier = []) => [...earlier, parse(text)];
 }

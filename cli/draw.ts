@@ -12,7 +12,10 @@ import { drawDuration } from "./time.ts";
 const ROLES = { terminal: " (a terminal command)", probe: " (a check of the agent's program)" };
 
 /** One line for each process, under its parent. */
-export function drawTree(processes: ProcessStatus[]): string[] {
+export function drawTree(
+  processes: ProcessStatus[],
+  isMarked?: (entry: ProcessStatus) => boolean,
+): string[] {
   const pids = new Set(processes.map(({ pid }) => pid));
   const byParent = Map.groupBy(
     processes.toSorted((a, b) => a.startedAt - b.startedAt || a.pid - b.pid),
@@ -21,14 +24,17 @@ export function drawTree(processes: ProcessStatus[]): string[] {
   const draw = (parentPid: number | undefined, indent: string): string[] =>
     (byParent.get(parentPid) ?? []).flatMap((entry, index, siblings) => {
       const isLast = index === siblings.length - 1;
-      const line = `${indent}${isLast ? "└─" : "├─"} ${describe(entry)}`;
+      const line = `${indent}${isLast ? "└─" : "├─"} ${describe(entry)}${isMarked?.(entry) ? paint("bold", "  ◀") : ""}`;
       return [line, ...draw(entry.pid, `${indent}${isLast ? "   " : "│  "}`)];
     });
   return draw(undefined, "  ");
 }
 
-export function drawKey(sessionKey = "(unknown session)"): string {
-  return paint("bold", escapeControls(sessionKey));
+export function drawKey(sessionKey = "(unknown session)", label?: string): string {
+  return paint(
+    "bold",
+    escapeControls(label === undefined ? sessionKey : `${sessionKey} (${label})`),
+  );
 }
 
 export function drawLease({
@@ -48,8 +54,13 @@ export function count(number: number, one: string, many = `${one}s`): string {
 }
 
 function describe(entry: ProcessStatus): string {
-  const age = drawDuration(Date.now() - entry.startedAt);
-  const memory = entry.memoryBytes === undefined ? "" : `, ${describeMemory(entry.memoryBytes)}`;
+  const { startedAt, memoryBytes, cpuPercent, ports = [] } = entry;
+  const facts = [
+    drawDuration(Date.now() - startedAt),
+    memoryBytes !== undefined && describeMemory(memoryBytes),
+    cpuPercent !== undefined && `${cpuPercent}% CPU`,
+    ports.length > 0 && `${ports.length === 1 ? "port" : "ports"} ${ports.join(" ")}`,
+  ].filter(Boolean);
   const spared = entry.sparedBecause ? paint("cyan", `  spared: ${entry.sparedBecause}`) : "";
-  return `${drawProcess(entry)}  ${paint("dim", age + memory)}${spared}`;
+  return `${drawProcess(entry)}  ${paint("dim", facts.join(", "))}${spared}`;
 }

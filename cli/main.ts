@@ -1,13 +1,6 @@
 #!/usr/bin/env node
-import { errorMessage } from "../platform/errors.ts";
-import { assertSupportedNode } from "../platform/node-version.ts";
-import { EXIT } from "./exit.ts";
-import { warn } from "./print.ts";
+// This file loads nothing more until it knows the command, since `exec` has to start quickly.
+import { createRequire } from "node:module";
 
-try {
-  assertSupportedNode();
-  await (await import("./program.ts")).runProgram();
-} catch (error) {
-  warn(errorMessage(error));
-  process.exitCode = EXIT.failed;
-}
+if (process.argv[2] === "exec") createRequire(import.meta.url)("./exec.cjs");
+else await import("./start.ts");

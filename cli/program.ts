@@ -25,6 +25,11 @@ addCommand(program, "run", "open a session, run one turn, show its processes, an
     exitWith(import("./run.ts").then(({ run }) => run(adapter, options))),
   );
 
+// This only lists the command. `main.ts` starts it, without loading this file.
+program
+  .command("exec")
+  .description("run any command under a lease, and leave nothing of it behind");
+
 addCommands(program, { command: program.name() });
 
 export async function runProgram(): Promise<void> {

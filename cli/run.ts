@@ -55,7 +55,7 @@ export async function run(adapter: string[], options: RunOptions): Promise<numbe
     if (turn?.result.status === "failed") warn(turn.result.error.message);
     say("", ...(turn?.result.status === "cancelled" ? ["The turn was cancelled."] : []), "");
 
-    const live = (await inspectState({ stateDir })).trees.filter(
+    const live = (await inspectState({ stateDir, cpuWatchMs: 0 })).trees.filter(
       (tree) => tree.sessionKey === sessionKey,
     );
     for (const { leaseId, processes } of live)

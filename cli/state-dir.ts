@@ -1,10 +1,8 @@
-import { accessSync, constants, existsSync, statSync } from "node:fs";
-import { homedir } from "node:os";
-import { join, resolve } from "node:path";
+import { accessSync, constants, existsSync } from "node:fs";
 import type { LifecycleOptions } from "../controller/index.ts";
-import { expandHome, statePath } from "../leases/internal.ts";
+import type { OutsideOptions } from "../operator/index.ts";
 import { errorCode } from "../platform/errors.ts";
-import { UsageError } from "./exit.ts";
+import { execStateDir, gatewayStateDir, readStateDir } from "./places.ts";
 import { warnOfProblem } from "./print.ts";
 
 export type CommonOptions = { stateDir?: string; json?: boolean };
@@ -25,7 +23,10 @@ export function findState(options: CommonOptions, caller: Caller): LifecycleOpti
 }
 
 export function findExistingState(options: CommonOptions, caller: Caller): LifecycleOptions {
-  const state = findState(options, caller);
+  return assertReadable(findState(options, caller));
+}
+
+function assertReadable(state: LifecycleOptions): LifecycleOptions {
   try {
     accessSync(state.stateDir, constants.R_OK | constants.X_OK);
     return state;
@@ -38,24 +39,16 @@ export function findExistingState(options: CommonOptions, caller: Caller): Lifec
   }
 }
 
-/** Takes the controller's state directory, or that of the Gateway around it. */
-export function findStateDir({ stateDir: typed }: CommonOptions): string {
-  if (typed === undefined) return resolve(expandHome(gatewayStateDir()), "acpx");
-  const { data: stateDir, error } = statePath.safeParse(typed);
-  if (error) throw new UsageError(`--state-dir "${typed}": ${error.issues[0]?.message}.`);
-  if (existsSync(stateDir) && !statSync(stateDir).isDirectory()) {
-    throw new UsageError(`--state-dir expects a folder, but ${stateDir} is a file.`);
-  }
-  const inner = resolve(stateDir, "acpx");
-  const isOuter =
-    existsSync(inner) &&
-    statSync(inner).isDirectory() &&
-    !existsSync(join(stateDir, "instance.json"));
-  return isOuter ? inner : resolve(stateDir);
+/** With no `--state-dir`, the commands that `exec` has run are found too, even where there is no Gateway. */
+export function findAllState(options: CommonOptions, caller: Caller): OutsideOptions {
+  const ofExec = execStateDir();
+  if (options.stateDir !== undefined || !existsSync(ofExec))
+    return findExistingState(options, caller);
+  const state = findState(options, caller);
+  if (!existsSync(state.stateDir)) return findExistingState({ stateDir: ofExec }, caller);
+  return { ...assertReadable(state), otherStateDirs: [ofExec] };
 }
 
-function gatewayStateDir(): string {
-  const { OPENCLAW_STATE_DIR, OPENCLAW_HOME, OPENCLAW_PROFILE } = process.env;
-  const profile = OPENCLAW_PROFILE && OPENCLAW_PROFILE !== "default" ? `-${OPENCLAW_PROFILE}` : "";
-  return OPENCLAW_STATE_DIR || join(OPENCLAW_HOME || homedir(), `.openclaw${profile}`);
+export function findStateDir({ stateDir }: CommonOptions): string {
+  return stateDir === undefined ? gatewayStateDir() : readStateDir(stateDir);
 }

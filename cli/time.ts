@@ -13,11 +13,23 @@ export function drawTime(time: number): string {
   return new Date(time).toLocaleString("sv-SE");
 }
 
-/** An age, such as "12h", or a date and time, which is local unless it has a zone. */
+export function drawCpuTime(ms: number): string {
+  return `${ms < 60_000 ? `${(ms / 1000).toFixed(1)}s` : drawDuration(ms)} of CPU`;
+}
+
+/** An age, such as "12h", or a date and time, which is local unless it has a zone. Undefined before 1970. */
 export function parseTime(text: string): number | undefined {
   const [, count, unit] = /^(\d+(?:\.\d+)?)([dhms])$/.exec(text) ?? [];
-  if (unit) return Date.now() - Number(count) * UNIT_MS[unit as keyof typeof UNIT_MS];
-  const [date, rest] = /^\d{4}-\d\d-\d\d(?=$|[T ](.+))/.exec(text) ?? [];
-  const time = Date.parse(`${date}T${rest ?? "00:00"}`);
-  return date === undefined || Number.isNaN(time) ? undefined : time;
+  const time = unit
+    ? Date.now() - Number(count) * UNIT_MS[unit as keyof typeof UNIT_MS]
+    : parseDate(text);
+  return time >= 0 ? time : undefined;
+}
+
+/** `Date.parse` would take 30 February for a day in March. */
+function parseDate(text: string): number {
+  const [date = "", rest = "00:00"] = /^\d{4}-\d\d-\d\d(?=$|[T ](.+))/.exec(text) ?? [];
+  const day = new Date(date);
+  const exists = !Number.isNaN(day.getTime()) && day.toISOString().startsWith(date);
+  return exists ? Date.parse(`${date}T${rest}`) : NaN;
 }

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { defaultsOf, setUpAcpx, type PrepareLaunch } from "../acpx/index.ts";
 import { addSessionStores, indexOneShots, OWNERS_FOLDER, prune } from "../conversations/index.ts";
 import type { RecordStore, SessionState } from "../conversations/index.ts";

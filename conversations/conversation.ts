@@ -21,7 +21,11 @@ import type { SessionState } from "./state.ts";
 import type { RecordStore } from "./store.ts";
 import { createWriter } from "./writer.ts";
 
-export type EnsureSessionInput = AcpRuntimeEnsureInput & SessionOwnerFields;
+export type EnsureSessionInput = AcpRuntimeEnsureInput &
+  SessionOwnerFields & {
+    /** A name by which `ps`, `history` and `stop` know the session too. */
+    label?: string;
+  };
 
 export type Request = {
   /** With the folder filled in, if the caller left it out. */

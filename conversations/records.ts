@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import { basename, join } from "node:path";
 import { unescape } from "node:querystring";
-import { z } from "zod";
+import * as z from "zod";
 import { namesIn, UNREADABLE, type StateFiles } from "../leases/internal.ts";
 import { skimRecord } from "./skim.ts";
 

@@ -3,6 +3,7 @@ import type { LiveProcess } from "../platform/types.ts";
 import type { Spared } from "./proof/evidence.ts";
 import type { Ending } from "./store/ending.ts";
 import type { AcpxProcessLease } from "./store/lease.ts";
+import type { StoppedCommand } from "./store/stopped-command.ts";
 
 /** All that is ever reported of a process. Arguments and environments can hold secrets. */
 export type ProcessSummary = { pid: number; parentPid: number; name: string };
@@ -29,6 +30,8 @@ export type LifecycleEvent = Subject & { reason: string } & (
     | { type: "output"; text: string }
     /** An idle release or an eviction has stopped these background jobs of an agent's, by name. */
     | { type: "jobs-stopped"; jobs: string[] }
+    /** A limit has stopped one command, and its agent goes on. */
+    | { type: "command-stopped"; command: StoppedCommand }
     | { type: "archived"; path: string }
     /** A file or an option could not be used, or a step failed, and the work went on without it. */
     | { type: "problem"; path?: string }

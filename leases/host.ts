@@ -55,7 +55,7 @@ export class LeaseHost implements TreeHost {
       },
       folders: ownFolders,
     };
-    this.#expiry = new ExpiryTimer(state, settings, leftovers, otherExpiry);
+    this.#expiry = new ExpiryTimer(this, leftovers, otherExpiry);
     void this.applySettings();
   }
 
@@ -133,7 +133,7 @@ export class LeaseHost implements TreeHost {
 
   async #open(request: TreeRequest): Promise<LeasedTree> {
     const { state, settings } = this;
-    const { wrapper, reaper, identity } = this.#prepared;
+    const { wrapper, reaper, identity, session } = this.#prepared;
     const cannotWrite = (error: unknown): never => {
       throw unwritable(state.path, error);
     };
@@ -157,6 +157,9 @@ export class LeaseHost implements TreeHost {
       ...identity,
       controllerId: this.#id,
       ...(request.role && { role: request.role }),
+      ...(request.isInHostsGroup && { hostSession: session }),
+      ...(request.shownCwd !== undefined && { cwd: request.shownCwd }),
+      ...(request.periods && { periods: request.periods }),
       ...(cgroup !== undefined && { cgroup }),
       keep: settings.keep,
       ...(!settings.keepShared && { keepShared: false }),
@@ -168,9 +171,9 @@ export class LeaseHost implements TreeHost {
     const tree = new LeasedTree(this, lease, request, {
       command,
       env,
-      channel: channelRequest(lease, settings, state.notes),
+      channel: channelRequest(lease, request, settings, state.notes),
       cwd: request.cwd,
-      hasInput: !request.role,
+      stdio: request.stdio ?? [request.role ? "ignore" : "pipe", "pipe", "pipe"],
     });
     // The wrapper makes no folder for its note, which could bring back a deleted state directory.
     await makePrivateFolder(state.notes.folder).catch(() => undefined);

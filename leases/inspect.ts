@@ -1,4 +1,5 @@
-import { readCgroupUsage } from "../platform/linux/cgroups/index.ts";
+import { setTimeout } from "node:timers/promises";
+import { hasLeft, readCgroupUsage } from "../platform/linux/cgroups/index.ts";
 import type { LiveProcess, Platform, Usage } from "../platform/types.ts";
 import { Cleanup, type Target } from "./cleanup/cleanup.ts";
 import { look } from "./cleanup/look.ts";
@@ -14,11 +15,15 @@ export type ProcessStatus = ProcessSummary &
     startedAt: number;
     /** Set if a clean-up would leave it. */
     sparedBecause?: string;
+    /** Its present use of the CPU, where 100 is one core. */
+    cpuPercent?: number;
+    /** The TCP ports that it listens on, if there are any. Only Linux shows them. */
+    ports?: number[];
   };
 
 /**
  * Of the processes that a clean-up would stop. Linux counts a page that they share only once.
- * Where there is a cgroup, memory and CPU are of all that is in it, and are given with the agent's tree.
+ * Where there is a cgroup, all that is in it is given with the agent's tree.
  */
 export type TreeUsage = {
   memoryBytes: number;
@@ -38,22 +43,30 @@ export type TreeStatus = Subject &
     processes: ProcessStatus[];
   };
 
-/** Each target's tree, from one listing. Writes nothing. `leases` saves reading them all again. */
+type InspectOptions = {
+  /** Every unfinished lease, which saves reading them again. */
+  leases?: readonly AcpxProcessLease[];
+  /** Adds each process's ports, and its use of the CPU over this long, unless that is 0. */
+  watchMs?: number;
+};
+
+/** Each target's tree, from one listing. Writes nothing. */
 export async function inspect(
   { state, observer }: { state: StateDir; observer: Observer<Platform> },
   targets: Target[],
-  leases?: readonly AcpxProcessLease[],
+  { leases, watchMs }: InspectOptions = {},
 ): Promise<TreeStatus[]> {
   if (targets.length === 0) return [];
   const { system } = observer;
   const cleanups = targets.map((target) => new Cleanup(target, system, state.emit));
   const evidence = await look(observer, cleanups, { leases });
-  const usages = await system.usage(
-    cleanups.flatMap(({ verdict }) => [
-      ...verdict.members,
-      ...verdict.spared.map((s) => s.process),
-    ]),
-  );
+  const processes = cleanups.flatMap(({ verdict }) => [
+    ...verdict.members,
+    ...verdict.spared.map(({ process }) => process),
+  ]);
+  const usages = await (watchMs === undefined
+    ? system.usage(processes)
+    : watch(system, processes, watchMs));
   const describe = (entry: LiveProcess, sparedBecause?: string): ProcessStatus => ({
     ...summarize(entry),
     startedAt: Math.round(system.timeOf(entry.birth)),
@@ -69,7 +82,7 @@ export async function inspect(
 
     const usage = {
       ...sumUsage(members.map((member) => ({ ...member, processCount: 1 }))),
-      ...usageInCgroup(lease),
+      ...usageInCgroup(lease, members),
     };
     if (!lease || evidence instanceof Error || !hostIsAlive(lease, evidence)) {
       return { ...tree, ...usage, status: "orphan", reason: `its host is dead; ${reason}` };
@@ -79,9 +92,39 @@ export async function inspect(
   });
 }
 
-function usageInCgroup(lease: AcpxProcessLease | undefined): Partial<TreeUsage> | undefined {
-  const usage = lease?.cgroup === undefined ? undefined : readCgroupUsage(lease.cgroup);
-  return usage && lease?.role === "terminal" ? { memoryBytes: 0, cpuMs: 0 } : usage;
+async function watch(
+  system: Platform,
+  processes: LiveProcess[],
+  watchMs: number,
+): Promise<Map<number, Partial<ProcessStatus>>> {
+  // `ps` may count CPU time in whole seconds.
+  const watchesCpu = watchMs > 0 && processes.length > 0 && system.name !== "portable";
+  const start = performance.now();
+  const before = watchesCpu ? await system.usage(processes) : undefined;
+  const portsByPid = await system.findPorts?.(processes.map(({ pid }) => pid));
+  if (watchesCpu) await setTimeout(Math.max(0, start + watchMs - performance.now()));
+  const elapsedMs = performance.now() - start;
+
+  const statuses = new Map<number, Partial<ProcessStatus>>();
+  for (const [pid, usage] of await system.usage(processes)) {
+    const [earlier, ports] = [before?.get(pid), portsByPid?.get(pid)];
+    const cpuPercent = earlier && Math.round((100 * (usage.cpuMs - earlier.cpuMs)) / elapsedMs);
+    statuses.set(pid, { ...usage, ...(earlier && { cpuPercent }), ...(ports && { ports }) });
+  }
+  return statuses;
+}
+
+/** The kernel's figures, and those of the members that have left its count. */
+function usageInCgroup(
+  lease: AcpxProcessLease | undefined,
+  members: ProcessStatus[],
+): Partial<TreeUsage> | undefined {
+  const cgroup = lease?.cgroup;
+  const usage = cgroup === undefined ? undefined : readCgroupUsage(cgroup);
+  if (!lease || cgroup === undefined || !usage) return undefined;
+  const outside = members.filter(({ pid }) => pid !== lease.rootPid && hasLeft(cgroup, pid));
+  const total = sumUsage([...outside, lease.role === "terminal" ? {} : usage]);
+  return { ...total, processCount: members.length };
 }
 
 export function sumUsage(parts: Partial<TreeUsage>[]): TreeUsage {

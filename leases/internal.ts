@@ -2,6 +2,9 @@
 export { Cleanup, combineReports, isCleared, type Target } from "./cleanup/cleanup.ts";
 export { clear, reap } from "./cleanup/reap.ts";
 export { stopLeases } from "./cleanup/stop.ts";
+export { SparedTarget } from "./cleanup/spared.ts";
+export { findLeasedProcesses, stopProcesses, stopSpared } from "./cleanup/stop-process.ts";
+export type { LeasedProcess } from "./cleanup/stop-process.ts";
 export { look } from "./cleanup/look.ts";
 export { LeaseTarget } from "./cleanup/targets.ts";
 export type { Emit } from "./events.ts";
@@ -10,23 +13,27 @@ export * from "./index.ts";
 export { describeMemory, inspect, sumUsage } from "./inspect.ts";
 export type { ProcessStatus, TreeStatus, TreeUsage } from "./inspect.ts";
 export { describeEnforcement, findEnforcement } from "./limits/enforcement.ts";
+export { limitTime } from "./limits/time.ts";
 export { tryCgroup } from "./limits/trial.ts";
 export { callback, delay, parseInput, readDryRun, supervisorOptions, text } from "./options.ts";
-export { sharedSettings, warnOfUnknownOptions } from "./options.ts";
+export { sharedSettings, treeLimits, warnOfUnknownOptions } from "./options.ts";
 export { expandHome, path, statePath } from "./paths.ts";
 export { containmentOf, installPrograms, prepareHost, warnOfUnmetLimits } from "./prepare.ts";
+export { isCommandItself, isLauncher, isShell } from "./programs.ts";
 export { leaseIdOf, placeOf, unknown } from "./proof/evidence.ts";
 export { observeState, type Observer } from "./proof/observer.ts";
 export { verifyOwnedTree } from "./proof/owned-tree.ts";
 export { traceTree } from "./proof/trace.ts";
-export { assertStartable } from "./start/failure.ts";
+export { onlyGiven } from "./spawn/options.ts";
+export { assertStartable, StartError } from "./start/failure.ts";
+export type { Verified } from "./start/copy.ts";
 export type { GracePeriods } from "../wrapper/channel.ts";
 export type { LeasedTree } from "./start/leased-tree.ts";
 export { drained, whenClosed } from "./start/relay.ts";
-export type { TreeRequest } from "./start/request.ts";
+export type { Stdio, TreeRequest } from "./start/request.ts";
 export { createHider, programOf, SECRET_NAME, type Hide } from "./start/secrets.ts";
 export type { WrapperProcess } from "./start/wrapper-process.ts";
-export { describeStatus, intentOf, type Intent } from "./store/ending.ts";
+export { describeStatus, intentOf, isByLimit, type Intent } from "./store/ending.ts";
 export {
   causeOf,
   describeFailure,
@@ -45,6 +52,13 @@ export {
   interruptionSchema,
   type Interruption,
 } from "./store/interruption.ts";
-export { canonical, createStateDir, openStateDir, type StateDir } from "./store/state-dir.ts";
+export { describeStoppedCommand, type StoppedCommand } from "./store/stopped-command.ts";
+export {
+  assertOwnStateDir,
+  canonical,
+  createStateDir,
+  openStateDir,
+  type StateDir,
+} from "./store/state-dir.ts";
 export { findMembers, usesCpu } from "./work.ts";
 export { Clock, onePerLoopRound, Queue, settlesWithin, unlessAborted } from "./timing.ts";

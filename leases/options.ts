@@ -1,5 +1,5 @@
 import { closest } from "fastest-levenshtein";
-import { z } from "zod";
+import * as z from "zod";
 import { DEFAULT_GRACE_MS } from "../wrapper/protocol.ts";
 import type { Emit } from "./events.ts";
 import { path, statePath } from "./paths.ts";
@@ -8,7 +8,7 @@ const DEFAULT_EOF_GRACE_MS = 1500;
 export const DEFAULT_OOM_SCORE_ADJ = 500;
 const WEEK_MS = 7 * 24 * 60 * 60 * 1000;
 const MIB = 1024 * 1024;
-/** A wrapper's own threads are in the cgroup while it starts a command, and Node has a dozen. */
+/** A cgroup counts threads, and an agent on Node has a dozen. */
 const FEWEST_PROCESSES = 32;
 /** As many pids as Linux can have. */
 const MOST_PROCESSES = 2 ** 22;
@@ -19,6 +19,12 @@ export const delay = z.int32().min(0);
 export function callback<T>(): z.ZodCustom<T, T> {
   return z.custom<T>((value) => typeof value === "function", "Expected a function");
 }
+
+/** The limits of one tree, which may be a small command. */
+export const treeLimits = z.object({
+  maxMemoryBytes: z.int().min(MIB, `Expected bytes, at least ${MIB}, or no limit`).optional(),
+  maxProcesses: z.int().min(1).max(MOST_PROCESSES).optional(),
+});
 
 export const supervisorOptions = z.object({
   /** Holds the leases. */
@@ -35,8 +41,8 @@ export const supervisorOptions = z.object({
   retentionMs: z.int().min(0).default(WEEK_MS),
   /** Default 1000. */
   maxFinishedLeases: z.int().min(0).default(1000),
-  /** A tree that uses more memory than this is stopped. Off by default. */
-  maxMemoryBytes: z.int().min(MIB, `Expected bytes, at least ${MIB}, or no limit`).optional(),
+  /** Above this, an agent's largest command is stopped, or a supervisor's whole tree. Off by default. */
+  maxMemoryBytes: treeLimits.shape.maxMemoryBytes,
   /** How many processes a tree may have. In a cgroup, each thread counts as one. Off by default. */
   maxProcesses: z.int().min(FEWEST_PROCESSES).max(MOST_PROCESSES).optional(),
   /** From 0 to 1000: how much Linux prefers to kill a tree when memory runs out. Default 500. */

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve, sep } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 
 /** A shell would have done this, but not in a config file, nor after `=`. */
 export function expandHome(path: string): string {

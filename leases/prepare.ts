@@ -2,10 +2,12 @@ import { isMainThread } from "node:worker_threads";
 import { loadPlatform } from "../platform/index.ts";
 import type { Place } from "../platform/linux/cgroups/index.ts";
 import type { Platform } from "../platform/types.ts";
+import { sessionOf } from "../wrapper/keep/index.ts";
 import { LEASE_VARIABLE } from "../wrapper/protocol.ts";
 import type { Emit } from "./events.ts";
 import { findEnforcement, type Enforcement } from "./limits/enforcement.ts";
 import { DEFAULT_OOM_SCORE_ADJ, warn, type LeaseSettings } from "./options.ts";
+import type { Verified } from "./start/copy.ts";
 import {
   installReaper,
   installWrapper,
@@ -24,6 +26,8 @@ export type Preparation = {
   gatewayInstanceId: string;
   /** Who this host is, as each of its leases says. */
   identity: Pick<AcpxProcessLease, "realm" | "host" | "hostThread">;
+  /** The session that this process is in, or 0 where there are none. */
+  session: number;
   wrapper: InstalledWrapper;
   reaper?: Installed;
   limits: Enforcement;
@@ -43,7 +47,11 @@ export type Containment = {
 };
 
 /** Makes a state directory ready for leases, and finds out who this host is. */
-export async function prepareHost(state: StateDir, settings: LeaseSettings): Promise<Preparation> {
+export async function prepareHost(
+  state: StateDir,
+  settings: LeaseSettings,
+  verified?: Verified,
+): Promise<Preparation> {
   const platform = await loadPlatform();
   warnOfUnmetLimits(platform, settings, state.emit);
   // A host that an agent started or restarted would be the first to go when memory runs out.
@@ -65,21 +73,32 @@ export async function prepareHost(state: StateDir, settings: LeaseSettings): Pro
     throw unwritable(state.path, error);
   });
   const [programs, enforcement] = await Promise.all([
-    installPrograms(state, platform, settings.wrapperPath),
+    installPrograms(state, platform, settings.wrapperPath, verified),
     findEnforcement(platform, settings),
   ]);
-  return { state, settings, platform, gatewayInstanceId, identity, ...programs, ...enforcement };
+  const session = sessionOf(self) ?? 0;
+  return {
+    state,
+    settings,
+    platform,
+    gatewayInstanceId,
+    identity,
+    session,
+    ...programs,
+    ...enforcement,
+  };
 }
 
 export async function installPrograms(
   { wrapperRoot }: StateDir,
   platform: Platform,
   wrapperPath: string | undefined,
+  verified: Verified = {},
 ): Promise<Pick<Preparation, "wrapper" | "reaper">> {
-  const wrapper = await installWrapper(wrapperRoot, wrapperPath);
+  const wrapper = await installWrapper({ root: wrapperRoot, verified }, wrapperPath);
   // A Job ends with its wrapper, so on Windows no tree is left for a watchdog to find.
   if (platform.name === "windows") return { wrapper };
-  return { wrapper, reaper: await installReaper(wrapperRoot, wrapper) };
+  return { wrapper, reaper: await installReaper({ root: wrapperRoot, verified }, wrapper) };
 }
 
 export function containmentOf({ platform, wrapper, limits }: Preparation): Containment {

@@ -1,3 +1,4 @@
 import "../leases/not-bundled.ts";
 
-export { SupervisedStdioTransport, type SupervisedStdioParameters } from "./transport.ts";
+export { SupervisedStdioTransport } from "./transport.ts";
+export type { SupervisedStdioParameters } from "./types.ts";

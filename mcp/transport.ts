@@ -1,44 +1,32 @@
-import { writeSync } from "node:fs";
-import { PassThrough, Writable, type Readable } from "node:stream";
-import {
-  getDefaultEnvironment,
-  type StdioServerParameters,
-} from "@modelcontextprotocol/sdk/client/stdio.js";
-import { ReadBuffer, serializeMessage } from "@modelcontextprotocol/sdk/shared/stdio.js";
-import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
-import { ErrorCode, type JSONRPCMessage, type RequestId } from "@modelcontextprotocol/sdk/types.js";
-import {
-  describeEnding,
-  describeStatus,
-  drained,
-  whenClosed,
-  type SupervisedTree,
-  type Supervisor,
-} from "../leases/internal.ts";
-import { mergeEnvironment } from "../platform/environment.ts";
+import { PassThrough } from "node:stream";
+import * as z from "zod";
+import { delay, parseInput } from "../leases/internal.ts";
+import { Connection } from "./connection.ts";
+import { loadSdk, type Sdk } from "./sdk.ts";
+import { CANCELLED } from "./traffic.ts";
+import { isRequest, type Message, type SupervisedStdioParameters } from "./types.ts";
 
-const STDERR_CHARS = 2000;
+/** JSON-RPC's code for a connection that has closed, in MCP. */
+const CONNECTION_CLOSED = -32000;
+/** Marks the parameters that version 2 of the SDK copies, to try a server out in a second transport. */
+const FOR_PROBE = Symbol("for a probe");
 
-export type SupervisedStdioParameters = StdioServerParameters & {
-  supervisor: Supervisor;
-  /** Names the server in `ps`, `stop` and `history`. Default: the program. */
-  key?: string;
-};
+const ownParameters = z.object({
+  idleTimeoutMs: delay.positive().optional(),
+  restart: z.boolean().optional(),
+});
 
 /** The SDK's `StdioClientTransport`, for a server whose whole tree ends with the connection. */
-export class SupervisedStdioTransport implements Transport {
-  onclose?: () => void;
-  onerror?: (error: Error) => void;
-  onmessage?: (message: JSONRPCMessage) => void;
+export class SupervisedStdioTransport {
+  onclose?(): void;
+  onerror?(error: Error): void;
+  onmessage?(message: Message): void;
   /** There from the start if `stderr` is "pipe", so that none of it is missed. */
   readonly stderr: PassThrough | null;
-  #starting: Promise<SupervisedTree> | undefined;
-  #tree: SupervisedTree | undefined;
-  #closed: Promise<void> | undefined;
-  #isClosing = false;
-  /** How the server died, if nobody asked it to. */
-  #death: string | undefined;
-  readonly #unanswered = new Set<RequestId>();
+  #connection: Connection | undefined;
+  #hasVersion2Client = false;
+  /** By id, the calls of such a client that are in flight. */
+  readonly #calls = new Map<unknown, PromiseWithResolvers<undefined>>();
   readonly #parameters: SupervisedStdioParameters;
 
   constructor(parameters: SupervisedStdioParameters) {
@@ -49,119 +37,100 @@ export class SupervisedStdioTransport implements Transport {
           '"await createSupervisor({ stateDir })", from "acpx-lifecycle/leases".',
       );
     }
+    parseInput(ownParameters, parameters, "parameters for SupervisedStdioTransport");
     this.#parameters = parameters;
     this.stderr = stderr === "pipe" || stderr === "overlapped" ? new PassThrough() : null;
   }
 
   /** The server's, while it runs. */
   get pid(): number | null {
-    return this.#tree?.pid ?? null;
+    return this.#connection?.pid ?? null;
   }
 
   async start(): Promise<void> {
-    if (this.#starting) {
-      throw new Error("This transport has been started already: a client's connect() does that.");
+    if (this.#connection?.isOpen) {
+      throw new Error("This transport is already started: a client's connect() does that.");
     }
-    const { supervisor, command, args, key, cwd, env: given = {} } = this.#parameters;
-    const env = mergeEnvironment(getDefaultEnvironment(), given);
-    this.#starting = supervisor.spawn(command, args, { key, cwd: cwd || undefined, env });
-    const tree = await this.#starting.catch((error: unknown) => {
-      this.onerror?.(error as Error);
-      this.stderr?.end();
-      this.onclose?.();
-      throw error;
+    const sdk = this.#loadSdk();
+    const parameters = { ...this.#parameters, stderr: this.stderr ?? this.#parameters.stderr };
+    this.#connection = new Connection(parameters, sdk, {
+      onMessage: (message) => {
+        if (message.method === undefined) this.#settle(message.id);
+        this.onmessage?.(message);
+      },
+      onError: (error) => this.onerror?.(error),
+      onLost: (call, why, { isClosing }) =>
+        void sdk.then((loaded) => this.#fail(loaded, call, why, isClosing)),
+      onClose: () => {
+        for (const id of this.#calls.keys()) this.#settle(id);
+        this.stderr?.end();
+        this.onclose?.();
+      },
     });
-    this.#tree = tree;
-    this.#closed = this.#follow(tree);
+    await this.#connection.open();
   }
 
-  async send(message: JSONRPCMessage): Promise<void> {
-    const tree = this.#isClosing ? undefined : this.#tree;
-    if (!tree) throw new Error(this.#death ?? "Not connected");
-    if ("method" in message && "id" in message) this.#unanswered.add(message.id);
-    if ("method" in message && message.method === "notifications/cancelled") {
-      this.#unanswered.delete(message.params?.requestId as RequestId);
+  /** Under a client of version 2, a call's promise lasts until its answer, since only that can give it an `SdkError`. */
+  async send(message: Message): Promise<void> {
+    if (!this.#connection)
+      throw (await this.#loadSdk()).createError("NotConnected", "Not connected");
+    if (message.method === CANCELLED) this.#settle(message.params?.requestId);
+    // Such a client numbers its calls. Its streams have names, and it waits for their sending.
+    if (!this.#hasVersion2Client || !isRequest(message) || typeof message.id !== "number") {
+      return this.#connection.send(message);
     }
-    // A write to a server that has died fails without a word, since its death says more.
-    await new Promise((resolve) => tree.stdin.write(serializeMessage(message), resolve));
+    const call = Promise.withResolvers<undefined>();
+    this.#calls.set(message.id, call);
+    this.#connection.send(message).catch(call.reject);
+    await call.promise.finally(
+      () => this.#calls.get(message.id) === call && this.#calls.delete(message.id),
+    );
   }
 
   /** Resolves once nothing is left of the server's tree. */
   async close(): Promise<void> {
-    this.#isClosing = true;
-    const tree = await this.#starting?.catch(() => undefined);
-    await tree?.stop({ reason: "its MCP client closed the connection" });
-    await this.#closed;
+    await this.#connection?.close();
   }
 
-  async #follow(tree: SupervisedTree): Promise<void> {
-    const outputClosed = Promise.all([tree.stdout, tree.stderr].map(whenClosed));
-    this.#readMessages(tree.stdout);
-    this.#passOn(tree.stderr);
-    const status = await tree.exited;
-    await drained(outputClosed);
-    this.#tree = undefined;
-    if (!this.#isClosing) {
-      const how = describeStatus(status) ?? describeEnding(await tree.ended);
-      const tail = tree.stderrTail.slice(-STDERR_CHARS).replace(/(?![\n\t])\p{Cc}/gu, "");
-      this.#failRequests(
-        `Connection closed: the server is gone, as ${how}.${tail && ` Its stderr ended with:\n${tail}`}`,
-      );
-    }
-    this.onclose?.();
+  /** Only a client of version 2 calls this. */
+  setSupportedProtocolVersions(): void {
+    this.#hasVersion2Client = true;
   }
 
-  /** The SDK would fail them too, but with no cause. */
-  #failRequests(message: string): void {
-    this.#death = message;
-    for (const id of this.#unanswered) {
-      this.onmessage?.({
-        jsonrpc: "2.0",
-        id,
-        error: { code: ErrorCode.ConnectionClosed, message },
-      });
-    }
+  /**
+   * Version 2 of the SDK asks a second process for its protocol versions, since some servers exit at
+   * that question. It does so only for a transport that has this and `_dispose`.
+   */
+  get _serverParams(): SupervisedStdioParameters {
+    return Object.assign({ [FOR_PROBE]: true }, this.#parameters, { restart: false });
   }
 
-  #readMessages(stdout: Readable): void {
-    const buffer = new ReadBuffer({ maxBufferSize: this.#parameters.maxBufferSize });
-    stdout.on("data", (chunk: Buffer) => {
-      if (!this.#attempt(() => buffer.append(chunk))) return void this.close();
-      // A line that is no message is an error, and those after it are still read.
-      while (!this.#attempt(() => this.#deliver(buffer)));
+  /** Ends such a second process, which has nothing to save. */
+  async _dispose(): Promise<void> {
+    await this.#connection?.close({
+      reason: "it was only asked for its protocol versions",
+      eofGraceMs: 0,
     });
   }
 
-  #deliver(buffer: ReadBuffer): void {
-    for (let message; (message = buffer.readMessage());) {
-      if (!("method" in message) && message.id !== undefined) this.#unanswered.delete(message.id);
-      this.onmessage?.(message);
+  #loadSdk(): Promise<Sdk> {
+    return loadSdk({ isVersion2: this.#isVersion2 });
+  }
+
+  get #isVersion2(): boolean {
+    return this.#hasVersion2Client || FOR_PROBE in this.#parameters;
+  }
+
+  #settle(id: unknown): void {
+    this.#calls.get(id)?.resolve(undefined);
+  }
+
+  /** The SDK would fail the call too, but with no cause. Version 2 has its own words for a lost probe or stream. */
+  #fail(sdk: Sdk, { id }: Message, message: string, isClosing: boolean): void {
+    const call = this.#calls.get(id);
+    if (call) call.reject(sdk.createError("ConnectionClosed", message));
+    else if (!this.#isVersion2 || !isClosing) {
+      this.onmessage?.({ jsonrpc: "2.0", id, error: { code: CONNECTION_CLOSED, message } });
     }
   }
-
-  #passOn(stderr: Readable): void {
-    const { stderr: wanted = "inherit" } = this.#parameters;
-    if (this.stderr) return void stderr.pipe(this.stderr);
-    const target = wanted === "inherit" ? process.stderr : wanted;
-    stderr.on("data", (chunk: Buffer) => {
-      if (typeof target === "number") this.#attempt(() => writeSync(target, chunk));
-      // The server's noise must not end a host whose own stderr has no reader.
-      else if (target instanceof Writable && target.writable)
-        target.write(chunk, ignoreFailure(target));
-    });
-  }
-
-  #attempt(step: () => unknown): boolean {
-    try {
-      step();
-      return true;
-    } catch (error) {
-      this.onerror?.(error as Error);
-      return false;
-    }
-  }
-}
-
-function ignoreFailure(stream: Writable): (error?: Error | null) => void {
-  return (error) => error && stream.once("error", () => undefined);
 }

@@ -14,7 +14,7 @@ import { errorMessage } from "../platform/errors.ts";
 import { loadPlatform } from "../platform/index.ts";
 import { sendSignal } from "../platform/signal.ts";
 import type { Gap } from "../platform/types.ts";
-import { openFromOutside } from "./state.ts";
+import { openFromOutside } from "./outside.ts";
 
 /** Kills a lease's verified root and nothing else, as the OOM killer would. */
 export async function killRoot(options: LifecycleOptions, lease: AcpxProcessLease): Promise<void> {

@@ -1,10 +1,15 @@
 /** What a session has lost: the answer to a turn, or its agent's background jobs. */
-import { endOf, type Interruption, type StateDir, type TreeStatus } from "../leases/internal.ts";
+import {
+  endOf,
+  isShell,
+  type Interruption,
+  type StateDir,
+  type TreeStatus,
+} from "../leases/internal.ts";
 import { pidExists } from "../platform/kill.ts";
 import type { Unanswered } from "./owner-store.ts";
 
 const MOST_JOBS = 10;
-const SHELL = /^((ba|da|z|k|fi)?sh|(cmd|conhost|powershell|pwsh)(\.exe)?)$/i;
 
 /** Undefined while the turn may still be running. `trees` are those of its session's unfinished leases. */
 export function interruptionOf(
@@ -32,7 +37,7 @@ export function jobsOf({ leases, notes }: StateDir, leaseId: string | undefined)
 
 /** A few distinct names. A shell is named only if it ran nothing else. */
 export function shortlist(names: string[]): string[] {
-  const programs = names.filter((name) => !SHELL.test(name));
+  const programs = names.filter((name) => !isShell(name));
   return [...new Set(programs.length > 0 ? programs : names)].slice(0, MOST_JOBS);
 }
 

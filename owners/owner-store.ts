@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import {
   interruptionSchema,
   Queue,
@@ -9,6 +9,8 @@ import {
   versioned,
   type StateFiles,
 } from "../leases/internal.ts";
+
+const MOST_LABEL_CHARS = 512;
 
 const ownerSchema = z.object({
   sessionKey: z.string(),
@@ -47,6 +49,9 @@ const conversationSchema = z.object({
   /** What the agent has yet to be told: what cut a turn off, and the names of the jobs that ended. */
   untoldCut: interruptionSchema.optional(),
   untoldJobs: z.array(z.string()).optional(),
+  /** A sentence for each command that was stopped by itself, and the time of the last one. */
+  untoldCommands: z.array(z.string()).optional(),
+  commandsNotedAt: z.number().optional(),
   /** A Gateway has set its mode, its model or an option, and has not reset them since. */
   hasGatewayChoices: z.boolean().optional(),
 });
@@ -57,6 +62,8 @@ const recordSchema = z.object({
   owner: ownerSchema.optional(),
   /** The ACPX agent that the session was last opened with. */
   agent: z.string().optional(),
+  /** A name that people use for the session. */
+  label: z.string().optional(),
   /** The session's latest ACPX record, and that record's latest lease. */
   recordId: z.string().optional(),
   leaseId: z.string().optional(),
@@ -104,6 +111,12 @@ export class OwnerStore {
   /** Never replaces a stored owner, or a file that it cannot read. */
   update(changes: OwnerRecord): Promise<void> {
     return this.#change(changes.sessionKey, (stored) => merge(stored, changes));
+  }
+
+  /** Does nothing for a session that has no file, and takes the label away if none is given. */
+  async setLabel(sessionKey: string, label: string | undefined): Promise<void> {
+    const kept = label?.trim().slice(0, MOST_LABEL_CHARS) || undefined;
+    if (this.has(sessionKey)) await this.update({ sessionKey, label: kept });
   }
 
   /** Changes the notes on a conversation, unless another has taken its place. */

@@ -1,4 +1,4 @@
-import { inspect, LeaseTarget, sumUsage } from "../leases/internal.ts";
+import { inspect, LeaseTarget, onlyGiven, sumUsage } from "../leases/internal.ts";
 import type {
   AcpxProcessLease,
   Activity,
@@ -23,6 +23,7 @@ export type AcpSessionRow = Partial<AcpSessionOwner & TreeUsage & Activity> &
     key: string;
     backend: "acpx";
     agent?: string;
+    label?: string;
     /** ACPX keeps the last 200 messages, and 8,000 characters of each. The agent has the rest. */
     historyTrimmed?: true;
     /** Set from when a turn ends without its agent's answer, until the next turn. */
@@ -115,7 +116,7 @@ async function findTrees(source: RowSource, only?: string): Promise<TreeStatus[]
   const leases = await source.state.leases.unfinished();
   const wanted = leases.filter(({ sessionKey }) => only === undefined || sessionKey === only);
   const targets = wanted.map((lease) => new LeaseTarget(source.state, lease));
-  return inspect(source, targets, leases);
+  return inspect(source, targets, { leases });
 }
 
 function toRow(
@@ -134,6 +135,7 @@ function toRow(
     createdAt,
     ...(ours?.owner ?? normalizeSessionOwner({ key: sessionKey })),
     ...(ours?.agent !== undefined && { agent: ours.agent }),
+    ...(ours?.label !== undefined && { label: ours.label }),
     recordId,
     cwd,
     closed,
@@ -150,7 +152,12 @@ function toRow(
 
 function activityOf(trees: TreeStatus[]): Partial<Activity> {
   const working = trees.find(({ busy }) => busy);
-  if (working) return { busy: true, busySince: working.busySince };
+  const { busySince, tool, awaitsApprovalSince, lastHeardAt } =
+    working ?? trees.find(({ idleSince }) => idleSince) ?? {};
+  if (working)
+    return { busy: true, ...onlyGiven({ busySince, tool, awaitsApprovalSince, lastHeardAt }) };
   const times = trees.flatMap(({ idleSince }) => idleSince ?? []);
-  return times.length > 0 ? { busy: false, idleSince: Math.max(...times) } : {};
+  return times.length > 0
+    ? { busy: false, idleSince: Math.max(...times), ...onlyGiven({ lastHeardAt }) }
+    : {};
 }

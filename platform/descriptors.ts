@@ -1,4 +1,6 @@
-/** What Node cannot do with a file descriptor. Without the addon, each of these does nothing. */
+/** What Node cannot do with a file descriptor. Most of these need the addon, and do nothing without it. */
+import { closeSync, openSync } from "node:fs";
+import { devNull } from "node:os";
 import { call } from "./koffi.ts";
 
 const AF_UNIX = 1;
@@ -29,6 +31,17 @@ export function openSocketPair(): SocketPair | undefined {
 /** Node warns when a worker thread closes a descriptor that Node did not open. */
 export function closeDescriptor(fd: number): void {
   call("int close(int)", fd);
+}
+
+/** Closes this process's copy of stdin, stdout or stderr, so that the other end can see a command close its own. */
+export function releaseStream(fd: number): void {
+  try {
+    closeSync(fd);
+    // This takes the lowest free number, so that no later file is mistaken for stdio.
+    openSync(devNull, "r+");
+  } catch {
+    // A sandbox may have no null device, and the stream is released all the same.
+  }
 }
 
 /** Makes writes to a socket fail, however many copies of its reading end are open. */

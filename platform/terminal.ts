@@ -1,5 +1,6 @@
 /** Terminals and job control. Without the addon, nothing has a group, and nothing is moved. */
 import { closeSync, openSync } from "node:fs";
+import { groupExists } from "./kill.ts";
 import { call, tryLibc } from "./koffi.ts";
 
 const POSIX_SPAWN_SETPGROUP = 0x2;
@@ -23,6 +24,11 @@ export function ownSession(): number {
   return call("int getsid(int)", 0);
 }
 
+/** Takes this process out of its group and away from its terminal. It must not lead that group. */
+export function startSession(): void {
+  call("int setsid()");
+}
+
 /** The group that has the keyboard of this process's terminal, if it has one. */
 export function foregroundGroup(): number | undefined {
   const group = withTerminal((fd) => call("int tcgetpgrp(int)", fd));
@@ -32,6 +38,11 @@ export function foregroundGroup(): number | undefined {
 /** A caller in the background must be ignoring SIGTTOU. */
 export function giveTerminalTo(group: number): void {
   withTerminal((fd) => call("int tcsetpgrp(int, int)", fd, group));
+}
+
+/** A shell takes its terminal back from a command that was killed holding it. A script cannot. */
+export function reclaimTerminal(group: number): void {
+  if (!groupExists(foregroundGroup() ?? group)) giveTerminalTo(group);
 }
 
 export function joinGroup(group: number): boolean {

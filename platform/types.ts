@@ -25,7 +25,12 @@ export type Usage = {
   cpuMs: number;
   /** That of its children which have ended, where the back end can tell. */
   childCpuMs?: number;
+  /** Where the back end can tell. */
+  threadCount?: number;
 };
+
+/** What a tree has used in all, as far as that is known. */
+export type Cost = { cpuMs?: number; peakMemoryBytes?: number };
 
 export type Size = { memoryBytes: number; processCount: number };
 
@@ -63,6 +68,8 @@ export interface ProcessSystem {
   realm(): Promise<Realm>;
   find(pid: number): Promise<LiveProcess | undefined>;
   list(query?: ListQuery): Promise<ProcessTable>;
+  /** By pid, without those that are gone. */
+  usage(processes: readonly ProcessIdentity[]): Promise<Map<number, Usage>>;
   /** A birth as Unix milliseconds. It moves with the clock, so it never proves an identity. */
   timeOf(birth: string): number;
   /** Signals the process only if it still has that birth. For `sendSignal` alone. */
@@ -78,8 +85,8 @@ export interface Platform extends ProcessSystem {
   /** Why a stronger back end could not be used. */
   readonly fallbackReason?: string;
   readonly abilities: { oomScore: boolean; splitsSharedMemory: boolean };
-  /** By pid, without those that are gone. */
-  usage(processes: readonly ProcessIdentity[]): Promise<Map<number, Usage>>;
+  /** By pid, the TCP ports that each process listens on. Absent where the OS has no cheap way to tell. */
+  findPorts?(pids: readonly number[]): Promise<Map<number, number[]>>;
   /** Absent where a tree can be found only by listing every process. */
   createMeter?(): Meter;
   /** Gives up an OOM score among these, which this process can only have inherited from an agent. */
@@ -96,7 +103,16 @@ export interface Platform extends ProcessSystem {
   contain(command: Command, options: ContainOptions): Promise<Container>;
   /** The signals that this process's caller meant it to ignore, as far as that can still be told. */
   findIgnoredSignals?(): number[];
+  /** Takes what this process was given for a command. Absent where only stdio can be passed on. */
+  takeInherited?(): Inheritance;
 }
+
+export type Inheritance = {
+  /** By the number that the command is to have it under, this process's copy. */
+  descriptors: Map<number, number>;
+  /** The variables that name an IPC channel among them. */
+  env: NodeJS.ProcessEnv;
+};
 
 export type Command = readonly [string, ...string[]];
 
@@ -110,8 +126,8 @@ export type ContainOptions = {
   /** The command stays in this process's session and group, and so keeps its terminal. */
   inTerminal?: boolean;
   ignoredSignals?: readonly number[];
-  /** The command gets the descriptors beyond stdio that this process was given. */
-  passesDescriptors?: boolean;
+  /** The descriptors beyond stdio that the command gets. "inherited" means all that this process was given. */
+  descriptors?: readonly number[] | "inherited";
   /** On Linux, called with the command's pid before anything else is done. */
   onSpawned?: (pid: number) => void;
 };
@@ -134,6 +150,8 @@ export interface Container {
   readonly isInCgroup?: boolean;
   /** The most memory that the command used, once it has exited. Absent where the OS does not say. */
   peakBytes?(): number;
+  /** The CPU time of the members that have ended, and the peak of the largest. Absent where the OS does not say. */
+  cost?(): Cost;
   /** True only when the OS can vouch for it without a listing. */
   isEmpty(): boolean;
   /** Whether a member's stdout is the command's stdout or stderr. Absent where that cannot be seen. */

@@ -1,5 +1,5 @@
 /** Puts an agent's requests to OpenClaw's approvals, which decide who is asked and who may answer. */
-import { z } from "zod";
+import * as z from "zod";
 import type { AskPermission, Launch } from "../controller/index.ts";
 import { errorMessage } from "../platform/errors.ts";
 import { createSecretHider, describeAction, subjectOf, type Question } from "./approval-text.ts";

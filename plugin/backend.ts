@@ -23,6 +23,7 @@ import type { Outbox } from "./outbox.ts";
 import { hasMissedReset, noteChoice, RESET_REASON, resetChoices } from "./reset.ts";
 import { markCutByShutdown, noteCutTurn } from "./restart.ts";
 import { describeAgent } from "./status.ts";
+import type { Labels } from "./labels.ts";
 import { vendorOf, type Vendor } from "./vendors.ts";
 
 /** ACPX's runtime, in the shape that OpenClaw's core calls. */
@@ -36,6 +37,7 @@ export type Backend = Omit<ControlledRuntime, "ensureSession" | "prepareFreshSes
 
 type BackendServices = {
   outbox: Outbox;
+  labels?: Labels;
   core: CoreSessions;
   /** Until the start-up reap is over, an orphaned adapter may still be working on a conversation. */
   reaped: Promise<unknown>;
@@ -60,7 +62,17 @@ export function handleFor(sessionKey: string): AcpRuntimeHandle {
 
 export function createBackend(
   parts: ControllerParts,
-  { outbox, core, reaped, readWarnings, delayReloads, findRow, commandOf, log }: BackendServices,
+  {
+    outbox,
+    labels,
+    core,
+    reaped,
+    readWarnings,
+    delayReloads,
+    findRow,
+    commandOf,
+    log,
+  }: BackendServices,
 ): Backend {
   const { controller, state } = parts;
   const { runtime } = controller;
@@ -85,6 +97,7 @@ export function createBackend(
   const startTurn: Backend["startTurn"] = (input) => {
     const { handle, requestId } = input;
     noteCutTurn({ state, outbox }, handle.sessionKey, requestId).catch(() => undefined);
+    void labels?.copy(handle.sessionKey);
     const turn = runtime.startTurn({ ...input, ...NO_TIMEOUT });
     const result = turn.result.then(async (outcome) => {
       const isCut = isStopping || errorCode(input.signal?.reason) === RESTART_ABORT;
@@ -117,6 +130,7 @@ export function createBackend(
         },
       );
       if (stored && stored.cwd !== handle.cwd) notices.noteMove(sessionKey);
+      labels?.copyAfterOpening(sessionKey);
       return handle;
     },
     startTurn,

@@ -1,5 +1,5 @@
 /** Sets a session's model and its level of thinking. What cannot be honoured is always said. */
-import { z } from "zod";
+import * as z from "zod";
 import type { AcpRuntimeHandle, ControlledRuntime } from "../controller/index.ts";
 import { errorCode, errorMessage } from "../platform/errors.ts";
 import { isSameLevel, nearestLevel, readModel } from "./models.ts";

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { isAbsolute, resolve } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import type { ControllerOptions, LifecycleOptions } from "../controller/index.ts";
 import { OPTION_NAMES, readSettings, wordsOf } from "../controller/stored.ts";
 import { parseInput, path, statePath } from "../leases/internal.ts";

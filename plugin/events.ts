@@ -9,6 +9,7 @@ const LEVELS: Record<LifecycleEvent["type"], keyof Logger> = {
   output: "debug",
   pruned: "info",
   "jobs-stopped": "info",
+  "command-stopped": "warn",
   finished: "info",
   spared: "info",
   archived: "info",

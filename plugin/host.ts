@@ -42,7 +42,11 @@ export type ServiceContext = {
   config: GatewayConfig;
   logger: Logger;
   serviceHealth?: ServiceHealth;
-  gatewayEvents?: { emit(name: string, payload: unknown, options: { scope: string }): void };
+  gatewayEvents?: {
+    emit(name: string, payload: unknown, options: { scope: string }): void;
+    /** Returns the means to stop. */
+    onSessionsChanged?(handler: (event: { sessionKey: string }) => void): () => void;
+  };
 };
 
 export type GatewayConfig = {
@@ -66,7 +70,7 @@ export type Logger = Record<"debug" | "info" | "warn" | "error", (message: strin
 export type FindGatewayRow = (session: {
   sessionKey: string;
   agentId?: string;
-}) => { spawnedBy?: string; parentSessionKey?: string } | undefined;
+}) => { spawnedBy?: string; parentSessionKey?: string; label?: string } | undefined;
 
 export type MethodRequest = {
   params?: unknown;

@@ -18,6 +18,7 @@ import type {
   Service,
   ServiceContext,
 } from "./host.ts";
+import { Labels } from "./labels.ts";
 import { Launches } from "./launches.ts";
 import { LiveConfig } from "./live-config.ts";
 import type { Sessions } from "./methods.ts";
@@ -65,7 +66,7 @@ export async function startRunning(api: PluginApi, context: ServiceContext): Pro
   });
   const health = new TreeHealth(
     context.serviceHealth,
-    async () => (await inspectState({ stateDir, maxRecords: 0 })).trees,
+    async () => (await inspectState({ stateDir, maxRecords: 0, cpuWatchMs: 0 })).trees,
   );
   function onEvent(event: LifecycleEvent): void {
     health.note(event);
@@ -73,6 +74,10 @@ export async function startRunning(api: PluginApi, context: ServiceContext): Pro
     if (event.type === "output") outbox.addOutput(sessionKey, event.text);
     if (event.type === "jobs-stopped") {
       outbox.addNote(sessionKey, `${event.reason.replace(/^t/, "T")}. ${RELEASED}`);
+      outbox.postSoon(sessionKey);
+    }
+    if (event.type === "command-stopped") {
+      outbox.addNote(sessionKey, `Among the agent's commands, ${event.reason}. The agent goes on.`);
       outbox.postSoon(sessionKey);
     }
     publishEvent(context, event);
@@ -83,6 +88,7 @@ export async function startRunning(api: PluginApi, context: ServiceContext): Pro
   );
   const { controller, state } = parts;
   const outbox = new Outbox(state.owners, chat, log);
+  const labels = new Labels(state.owners, findRow, context);
 
   // A reload gives `start` five seconds, so what takes longer goes on beside it.
   const logFailure = (error: unknown): void =>
@@ -101,7 +107,7 @@ export async function startRunning(api: PluginApi, context: ServiceContext): Pro
 
   const service = await findOwnService<Service>(PLUGIN_ID);
   const backend = createBackend(parts, {
-    ...{ outbox, core, reaped, commandOf, log, findRow },
+    ...{ outbox, labels, core, reaped, commandOf, log, findRow },
     readWarnings: async () => [...live.warnings, ...(await missing)],
     delayReloads: async (turn) => service?.waitFor?.(turn),
   });
@@ -123,6 +129,7 @@ export async function startRunning(api: PluginApi, context: ServiceContext): Pro
     async stop() {
       stopping.abort();
       health.stop();
+      labels.stop();
       stopWatching();
       if (isBackend()) unregister(BACKEND_ID);
       const stopped = Promise.all([

@@ -1,5 +1,5 @@
 /** The Gateway method that stops sessions. */
-import { z } from "zod";
+import * as z from "zod";
 import type { LifecycleOptions } from "../controller/index.ts";
 import { LookupError, stopState } from "../operator/index.ts";
 import type { MethodRequest } from "./host.ts";

@@ -58,7 +58,7 @@ export class IdleWatch {
     if (!connection.isUp) return;
     const workingForMs = activity.workingForMs(periodMs);
     const isIdle = !hasCall && !workingForMs && !trees.hasRunningTerminal;
-    if (isIdle !== (this.#pausedAt !== undefined)) trees.noteBusy(!isIdle);
+    if (isIdle !== (this.#pausedAt !== undefined)) trees.note.noteBusy(!isIdle);
     this.#pausedAt = isIdle ? (this.#pausedAt ?? performance.now()) : undefined;
     this.#extendedAt = this.#extendedAt.filter((time) => time > this.since);
 

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { z } from "zod";
+import * as z from "zod";
 import { nameOf, shutDownError, type AcpRuntimeHandle } from "../acpx/index.ts";
 import { Conversation } from "../conversations/index.ts";
 import type { ConversationName, EnsureSessionInput } from "../conversations/index.ts";
@@ -17,6 +17,7 @@ const ensureInput = z.object({
   sessionKey: z.string().trim(),
   agent: z.string(),
   mode: z.enum(["persistent", "oneshot"]),
+  label: z.string().optional(),
 });
 
 const closeInput = z.object({

@@ -69,7 +69,7 @@ export class Seat {
     };
     const checkLease = async (trees: AgentTrees): Promise<void> => {
       this.#trees = trees;
-      trees.noteBusy(true);
+      trees.note.noteBusy(true);
       // Of two hosts that launch at once, at least one sees the other's lease by now.
       await assertNoOtherHost(host, this.conversation, signal, trees.own.lease);
       if (await isOutdated()) throw new OutdatedError("its record changed while it waited.");

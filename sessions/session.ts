@@ -63,6 +63,8 @@ export class Session {
       if (request.isMove) await this.#prepareMove(call, request);
       if (request.continues) await conversation.reopen(request, request.continues);
       else await this.#begin(call, request, input);
+      if (input.label !== undefined)
+        await this.#services.acpx.state.owners.setLabel(conversation.key, input.label);
       return handleOf(await conversation.load(), input.agent, conversation.key);
     };
     return this.#track(call, () => this.#lifecycle.run(() => retryIfOutdated(open)));

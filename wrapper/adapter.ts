@@ -6,6 +6,7 @@ import { isUnderHost, report, request } from "./host.ts";
 import { print, warn, withoutSecrets } from "./output.ts";
 import { GATEWAY_VARIABLE, handshakeLine, LEASE_VARIABLE, markOf } from "./protocol.ts";
 import { STDOUT } from "./stdio.ts";
+import { leaveHostsJob } from "./terminal.ts";
 
 const leaseId = process.env[LEASE_VARIABLE];
 const gatewayInstanceId = process.env[GATEWAY_VARIABLE];
@@ -23,9 +24,10 @@ export async function startAdapter(
       mark,
       oomScoreAdj: request?.oomScoreAdj,
       limits: request?.limits,
-      passesDescriptors: !isUnderHost,
+      descriptors: isUnderHost ? request?.descriptors : "inherited",
     });
     const { adapterPid, groupId, exited } = container;
+    if (request?.hostSession !== undefined) leaveHostsJob(platform, container);
     report({
       type: "started",
       adapterPid,

@@ -3,10 +3,9 @@ import { signals } from "signal-exit/signals";
 import { errorMessage } from "../platform/errors.ts";
 import { catchRareSignals, ignoreSignal } from "../platform/rare-signals.ts";
 import type { Platform } from "../platform/types.ts";
-import { CHANNEL_FD } from "./channel.ts";
 import { PASSED_ON } from "./forward.ts";
 import { discardOutput } from "./held-output.ts";
-import { report, request } from "./host.ts";
+import { channelFd, report, request } from "./host.ts";
 import { warn } from "./output.ts";
 import type { WrapperSettings } from "./protocol.ts";
 import { STDIN } from "./stdio.ts";
@@ -43,7 +42,7 @@ export class Endings {
   }
 
   watchSignals(ignored: readonly number[], job: Job | undefined): void {
-    for (const signal of TERMINATING) {
+    for (const signal of TERMINATING.filter((each) => !PASSED_ON.includes(each))) {
       if (ignored.includes(constants.signals[signal])) continue;
       process.on(signal, () => job?.mayBeFromKeyboard(signal) || this.hurry(signal));
       if (request) process.on(signal, () => report({ type: "told" }));
@@ -72,7 +71,7 @@ export class Endings {
     if (!platform.watchParent(parentPid, onHostGone)) {
       throw new Error("the parent process is gone, so nothing was started");
     }
-    if (request) platform.watchHangUp?.(CHANNEL_FD, onHostGone);
+    if (request) platform.watchHangUp?.(channelFd, onHostGone);
     if (eofGraceMs === undefined || platform.watchHangUp?.(STDIN, begin)) return;
     warn(
       "--eof-grace-ms cannot see the end of input: stdin is not a pipe or a socket that can be watched here",

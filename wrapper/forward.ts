@@ -2,12 +2,18 @@
 import { constants } from "node:os";
 import { stopBy } from "../platform/exit.ts";
 import { sendSignal } from "../platform/signal.ts";
+import { groupOf } from "../platform/terminal.ts";
 import type { Container, ProcessSystem } from "../platform/types.ts";
 import { request } from "./host.ts";
 import type { Job } from "./terminal.ts";
 
-export const PASSED_ON: NodeJS.Signals[] = ["SIGUSR1", "SIGUSR2", "SIGALRM", "SIGWINCH", "SIGCONT"];
 const STOPPING: NodeJS.Signals[] = ["SIGTSTP", "SIGTTIN", "SIGTTOU"];
+const isInHostsGroup = request?.hostSession !== undefined;
+
+export const PASSED_ON: NodeJS.Signals[] = [
+  ...(["SIGUSR1", "SIGUSR2", "SIGALRM", "SIGWINCH", "SIGCONT"] as const),
+  ...(isInHostsGroup ? (["SIGINT", "SIGQUIT", ...STOPPING] as const) : []),
+];
 
 type Circumstances = {
   ignored: readonly number[];
@@ -27,9 +33,11 @@ export function forwardSignals(
       if (job?.mayBeFromKeyboard(signal)) return;
       // The SIGCONT that follows a SIGTERM is meant for the wrapper, whose teardown sends its own.
       if (signal === "SIGCONT" && endings.signal) return;
-      void started.then(
-        ({ adapter }) => adapter && sendSignal(system, { ownChild: adapter }, signal),
-      );
+      void started.then(async ({ adapter, adapterPid }) => {
+        // A wrapper that could not leave the host's group hears what the command has heard too.
+        if (!adapter || (isInHostsGroup && groupOf(0) === groupOf(adapterPid))) return;
+        await sendSignal(system, { ownChild: adapter }, signal);
+      });
     });
   }
 }

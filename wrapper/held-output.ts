@@ -2,14 +2,13 @@
 import type { Socket } from "node:net";
 import { stateOf } from "../platform/descriptors.ts";
 import { leaveSink } from "../platform/sink.ts";
-import { CHANNEL_FD, OUTPUT_FDS } from "./channel.ts";
-import { request } from "./host.ts";
+import { isHostGone, request } from "./host.ts";
 import { KEEP_VARIABLE } from "./protocol.ts";
 
 /** A tree that ends at once is gone before a reader would have been loaded. */
 const READER_DELAY_MS = 20;
 
-const held = request?.holdsOutput ? OUTPUT_FDS : [];
+const held = request?.heldOutput ?? [];
 let readers: Socket[] = [];
 let readerDelay: NodeJS.Timeout | undefined;
 let hostIsGone = false;
@@ -28,7 +27,7 @@ export function discardOutput(): void {
 /** The same for the daemons that are kept, for as long as they live. A live host does it itself. */
 export function leaveOutputToSink(): void {
   // The command can see the host's death, and exit, before the wrapper has heard of it.
-  hostIsGone ||= held.length > 0 && !stateOf(CHANNEL_FD).hasWriter;
+  hostIsGone ||= isHostGone();
   if (!hostIsGone) return;
   for (const fd of held) if (stateOf(fd).hasWriter) leaveSink(fd, { [KEEP_VARIABLE]: "1" });
   // A sink needs its stream to block, and Node's reader needs it not to.

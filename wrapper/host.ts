@@ -2,8 +2,8 @@
 import { readSync, renameSync, writeFileSync, writeSync } from "node:fs";
 import { stateOf } from "../platform/descriptors.ts";
 import {
-  CHANNEL_FD,
   CHANNEL_VARIABLE,
+  USUAL_CHANNEL_FD,
   type ChannelRequest,
   type HostOrder,
   type SignalledNote,
@@ -16,24 +16,29 @@ const ORDER_BYTES = 4096;
 export const isUnderHost = CHANNEL_VARIABLE in process.env;
 /** Undefined unless this wrapper's own parent opened a channel. */
 export const request = takeRequest();
+export const channelFd = request?.channelFd ?? USUAL_CHANNEL_FD;
 
 const orders: HostOrder = {};
 
 export function report(message: WrapperReport): void {
   // The host may be gone, and the teardown matters all the more.
-  if (request) attempt(() => writeSync(CHANNEL_FD, `${JSON.stringify(message)}\n`));
+  if (request) attempt(() => writeSync(channelFd, `${JSON.stringify(message)}\n`));
+}
+
+export function isHostGone(): boolean {
+  return !!request && !stateOf(channelFd).hasWriter;
 }
 
 /** All that the host has ordered so far. */
 export function readOrders(): HostOrder {
-  return request && stateOf(CHANNEL_FD).isReadable ? waitForOrders() : orders;
+  return request && stateOf(channelFd).isReadable ? waitForOrders() : orders;
 }
 
 /** It blocks, but only until the host has written or died. */
 export function waitForOrders(): HostOrder {
   attempt(() => {
     const bytes = Buffer.alloc(ORDER_BYTES);
-    const lines = bytes.toString("utf8", 0, readSync(CHANNEL_FD, bytes)).match(/.+/g) ?? [];
+    const lines = bytes.toString("utf8", 0, readSync(channelFd, bytes)).match(/.+/g) ?? [];
     for (const line of lines) Object.assign(orders, JSON.parse(line));
   });
   return orders;

@@ -1,6 +1,7 @@
 import { delay } from "../platform/clock.ts";
 import { errorMessage } from "../platform/errors.ts";
 import { exitWith } from "../platform/exit.ts";
+import { releaseFolder } from "../platform/folder.ts";
 import { loadPlatform } from "../platform/index.ts";
 import { assertSupportedNode } from "../platform/node-version.ts";
 import { setOwnName } from "../platform/own-name.ts";
@@ -12,7 +13,7 @@ import { report, request, waitForOrders } from "./host.ts";
 import { fail, warn } from "./output.ts";
 import { KILL_LIMIT_MS, REAP_FLAG, WRAPPER_NAME } from "./protocol.ts";
 import { readSettings } from "./settings.ts";
-import { releaseFolder, releaseStdio } from "./stdio.ts";
+import { releaseStdio } from "./stdio.ts";
 import { tearDown } from "./teardown.ts";
 import { findJob, wasTyped } from "./terminal.ts";
 import { Tree } from "./tree.ts";
@@ -31,13 +32,14 @@ async function supervise(): Promise<ExitStatus> {
   const cgroup = request?.awaitsCgroup ? waitForOrders().cgroup : undefined;
   const job = request ? undefined : findJob();
   const sendsHandshake = settings.handshake && (!!request || !wasTyped());
-  const ignored = (request ? undefined : platform.findIgnoredSignals?.()) ?? [];
+  const ignored = (request ? request.ignoredSignals : platform.findIgnoredSignals?.()) ?? [];
   const endings = new Endings();
   endings.watchSignals(ignored, job);
   endings.watchClient(platform, settings);
 
   const { onSpawned, untie } = tieToOwnLife(platform, !!job);
-  const options = { inTerminal: !!job, ignoredSignals: ignored, cgroup, onSpawned };
+  const inTerminal = !!job || request?.hostSession !== undefined;
+  const options = { inTerminal, ignoredSignals: ignored, cgroup, onSpawned };
   const started = Promise.withResolvers<Container>();
   forwardSignals(platform, started.promise, { ignored, job, endings });
   const container = await startAdapter(platform, settings.command, options);
@@ -46,7 +48,8 @@ async function supervise(): Promise<ExitStatus> {
   if (sendsHandshake && !sendHandshake(container)) endings.hurry();
   // An IPC channel can be one of the three, and Node lets go of that in its next tick.
   process.nextTick(releaseStdio, settings);
-  releaseFolder();
+  // A terminal takes the folder of a job from its first process.
+  if (!job) releaseFolder();
 
   const tree = new Tree(platform, container, settings);
   await Promise.race([container.exited, endings.begun]);
@@ -60,7 +63,7 @@ async function supervise(): Promise<ExitStatus> {
   const status = await Promise.race([container.exited, delay(KILL_LIMIT_MS).then(() => FAILED)]);
   if (container.isEmpty()) report({ type: "empty" });
   if (request) await endings.hearSignals();
-  report({ type: "done", survivors: tree.survivors });
+  tree.reportEnd();
   return status;
 }
 

@@ -1,6 +1,4 @@
-import { closeSync, openSync } from "node:fs";
-import { devNull } from "node:os";
-import { parse } from "node:path";
+import { releaseStream } from "../platform/descriptors.ts";
 import { request } from "./host.ts";
 import type { WrapperSettings } from "./protocol.ts";
 
@@ -11,22 +9,7 @@ export const [STDIN, STDOUT, STDERR] = [0, 1, 2];
  * So the wrapper keeps stdin only to watch it, and stderr only if it may have something to say.
  */
 export function releaseStdio({ eofGraceMs }: WrapperSettings): void {
-  if (eofGraceMs === undefined) release(STDIN);
-  release(STDOUT);
-  if (request) release(STDERR);
-}
-
-/** A folder that is in use cannot be unmounted, nor on Windows removed. */
-export function releaseFolder(): void {
-  process.chdir(parse(process.execPath).root);
-}
-
-function release(fd: number): void {
-  try {
-    closeSync(fd);
-    // This takes the lowest free number, so that no later file is mistaken for stdio.
-    openSync(devNull, "r+");
-  } catch {
-    // A sandbox may have no null device, and the stream is released all the same.
-  }
+  if (eofGraceMs === undefined) releaseStream(STDIN);
+  releaseStream(STDOUT);
+  if (request) releaseStream(STDERR);
 }

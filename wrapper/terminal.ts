@@ -4,7 +4,6 @@
  */
 import { constants } from "node:os";
 import { stopBy } from "../platform/exit.ts";
-import { groupExists } from "../platform/kill.ts";
 import { ignoreSignal } from "../platform/rare-signals.ts";
 import { sendSignal } from "../platform/signal.ts";
 import {
@@ -16,8 +15,11 @@ import {
   joinGroup,
   leaveGroup,
   ownSession,
+  reclaimTerminal,
+  startSession,
 } from "../platform/terminal.ts";
 import type { Container, ProcessSystem } from "../platform/types.ts";
+import { report } from "./host.ts";
 import { STDERR, STDIN, STDOUT } from "./stdio.ts";
 
 const FROM_TERMINAL = ["SIGINT", "SIGQUIT", "SIGTSTP", "SIGWINCH", "SIGCONT"];
@@ -38,6 +40,21 @@ export function findJob(): Job | undefined {
 /** A shell gives a typed command a group of its own, and gives that group the keyboard. */
 function isForegroundJob(): boolean {
   return groupOf(process.ppid) !== groupOf(0) && foregroundGroup() === groupOf(0);
+}
+
+/**
+ * For a command that stays in its host's group. From a session of its own, the wrapper outlives
+ * whatever hits that group, and tells the host when the command is stopped.
+ */
+export function leaveHostsJob(system: ProcessSystem, { adapterPid }: Container): void {
+  if (!HAS_JOB_CONTROL) return;
+  startSession();
+  async function reportPause(): Promise<void> {
+    const command = await system.find(adapterPid).catch(() => undefined);
+    if (command?.stopped && command.parentPid === process.pid) report({ type: "paused" });
+  }
+  process.on("SIGCHLD", () => void reportPause());
+  void reportPause();
 }
 
 export class Job {
@@ -65,10 +82,8 @@ export class Job {
     return () => process.off("SIGCHLD", onChild);
   }
 
-  /** A shell takes its terminal back from a command that was killed holding it. A script cannot. */
   giveBackTerminal(): void {
-    if (this.#parentIsShell || !this.#hadTerminal) return;
-    if (!groupExists(foregroundGroup() ?? this.#group)) giveTerminalTo(this.#group);
+    if (!this.#parentIsShell && this.#hadTerminal) reclaimTerminal(this.#group);
   }
 
   /** The shell watches the wrapper, and continues the job's group. */

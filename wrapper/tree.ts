@@ -4,7 +4,7 @@ import { sendSignal, type Target } from "../platform/signal.ts";
 import { nameOf, type ProcessTable } from "../platform/table.ts";
 import type { Container, LiveProcess, ProcessSystem } from "../platform/types.ts";
 import type { SignalledNote } from "./channel.ts";
-import { request, storeNote } from "./host.ts";
+import { isHostGone, report, request, storeNote } from "./host.ts";
 import {
   areSurelyUsers,
   findKept,
@@ -51,12 +51,6 @@ export class Tree {
     return members.some((member) => container.writesOutput?.(member) ?? !container.onlyKills);
   }
 
-  /** Where something is left that no listing could name, the adapter's pid stands for it. */
-  get survivors(): number[] {
-    const isUnnamed = !this.isEmpty && this.members.length === 0;
-    return isUnnamed ? [this.container.adapterPid] : this.members.map(({ pid }) => pid);
-  }
-
   async look(): Promise<void> {
     [this.members, this.#listingFailed] = [[], false];
     this.isEmpty = this.container.isEmpty();
@@ -101,6 +95,17 @@ export class Tree {
     if (group && outcomes.get(group) === "gone") this.#groupId = undefined;
   }
 
+  /** A host that has died cannot hear what the tree cost, so that is left in the note. */
+  reportEnd(): void {
+    const { container, members } = this;
+    // Where something is left that no listing could name, the adapter's pid stands for it.
+    const isUnnamed = !this.isEmpty && members.length === 0;
+    const survivors = isUnnamed ? [container.adapterPid] : members.map(({ pid }) => pid);
+    const cost = container.cost?.();
+    report({ type: "done", survivors, cost });
+    if (cost && isHostGone()) storeNote({ processes: this.#noted, cost });
+  }
+
   #noteSignalled(): void {
     const processes = this.#noted;
     const isNew = (member: LiveProcess): boolean =>
@@ -126,7 +131,7 @@ export class Tree {
     const rule = {
       ...this.#rule,
       adapterPid: this.adapterHasExited ? undefined : adapterPid,
-      adapterSession: groupId ?? (self && sessionOf(self)),
+      adapterSession: groupId ?? request?.hostSession ?? (self && sessionOf(self)),
       multiplexers: multiplexersIn(process.env),
       user,
       isUserSure:

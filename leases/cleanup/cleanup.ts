@@ -1,5 +1,5 @@
 import { signalTree } from "../../platform/signal-tree.ts";
-import type { LiveProcess, ProcessIdentity, ProcessSystem } from "../../platform/types.ts";
+import type { Cost, LiveProcess, ProcessIdentity, ProcessSystem } from "../../platform/types.ts";
 import {
   summarize,
   summarizeSpared,
@@ -26,8 +26,11 @@ export type Target = {
   /** False if whoever is stopping it will not wait for it to end by itself. */
   isWorthWaitingFor?(): boolean;
   /** Stores the outcome, and adds to the report what only a lease knows. */
-  finish?(report: TreeReport): Promise<TreeReport>;
+  finish?(report: TreeReport, findings: Findings): Promise<TreeReport>;
 };
+
+/** What a clean-up has learnt that its report has no room for. */
+export type Findings = { spared: ProcessIdentity[]; cost?: Cost };
 
 /** A wrapper that is this process's child, and so can be watched and signalled with no listing. */
 export type OwnWrapper = {
@@ -60,6 +63,8 @@ export class Cleanup {
   readonly ownWrapper: OwnWrapper | undefined;
   verdict: Verdict = unknown("it has not been looked at");
   evidence: Evidence | Error | undefined;
+  /** What the tree had used when its clean-up began. */
+  cost: Cost | undefined;
   #proof: string | undefined;
   readonly #proven = new Map<string, LiveProcess>();
   readonly #attempted = new Set<string>();
@@ -163,7 +168,7 @@ export class Cleanup {
     const spared = this.verdict.spared.map(({ process }) => process);
     if (lease?.oomScoreAdj) this.#system.resetOomScore?.(spared, lease.oomScoreAdj);
     if (!isCleared(report)) this.#emit({ ...subject, type: "refused", outcome, reason });
-    return (await this.target.finish?.(report)) ?? report;
+    return (await this.target.finish?.(report, { spared, cost: this.cost })) ?? report;
   }
 
   /** Each signal to a process is announced once, though SIGKILL is repeated. */

@@ -3,9 +3,12 @@ import { rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { createPacer } from "../../platform/pace.ts";
 import { subjectOf } from "../events.ts";
+import type { Observer } from "../proof/observer.ts";
 import { describeFailure, namesIn } from "../store/files.ts";
 import { endOf, isFinished, type AcpxProcessLease } from "../store/lease.ts";
+import { NOTE_KINDS } from "../store/notes.ts";
 import type { StateDir } from "../store/state-dir.ts";
+import { refreshSpared } from "./spared.ts";
 
 export type Retention = { retentionMs: number; maxFinishedLeases: number };
 
@@ -15,7 +18,9 @@ const DRAFT_AGE_MS = 60_000;
 const DRAFT = /\.json\.\d+$/;
 /** A build's folder, or a file on its way there. Anything else beside them is not ours to remove. */
 const BUILD = /^[\da-f]{16}(\.[\da-f-]{36})?$/;
-const NOTE = /^([\w-]+)\.(stop|asked|activity|stderr|turn|jobs|signalled)(\.\d+)?$/;
+const NOTE = new RegExp(`^([\\w-]+)\\.(asked|${NOTE_KINDS.join("|")})(\\.\\d+)?$`);
+
+export type ExpiryScope = { state: StateDir; observer: Observer; settings: Retention };
 
 export type Leftovers = {
   /** This host's wrapper, which stays though no lease names it yet. */
@@ -25,15 +30,18 @@ export type Leftovers = {
 };
 
 /** Removes old finished leases, what belongs to no lease any more, and writes that were cut off. */
-export async function expireFinished(
-  state: StateDir,
-  { retentionMs, maxFinishedLeases }: Retention,
-  leftovers: Leftovers,
-): Promise<void> {
+export async function expireFinished(scope: ExpiryScope, leftovers: Leftovers): Promise<void> {
+  const { state } = scope;
+  const { retentionMs, maxFinishedLeases } = scope.settings;
   const leases = new Set(await state.leases.all());
+  const finished = [...leases].filter(isFinished);
+  await refreshSpared(
+    scope,
+    finished.filter(({ spared }) => spared),
+  );
   // A busy agent's terminals must not push the agents themselves out of the history.
-  const ranked = [...leases]
-    .filter(isFinished)
+  const ranked = finished
+    .filter(({ leaseId, spared }) => !spared || !state.notes.has(leaseId, "spared"))
     .sort((a, b) => Number(!!a.role) - Number(!!b.role) || endOf(b) - endOf(a));
   const { old = [], recent = [] } = Object.groupBy(ranked, (lease) =>
     isOld(lease, retentionMs) ? "old" : "recent",
@@ -70,7 +78,7 @@ function isOld(lease: AcpxProcessLease, retentionMs: number): boolean {
 
 async function expire(state: StateDir, lease: AcpxProcessLease, reason: string): Promise<void> {
   try {
-    state.notes.remove(lease.leaseId, "stderr", "stop", "turn", "jobs");
+    state.notes.remove(lease.leaseId, ...NOTE_KINDS);
     await state.leases.remove(lease);
     state.emit({ ...subjectOf(lease), type: "expired", reason });
   } catch (error) {

@@ -1,7 +1,6 @@
 import { describeFailure } from "../store/files.ts";
-import type { StateDir } from "../store/state-dir.ts";
 import { Queue } from "../timing.ts";
-import { expireFinished, type Leftovers, type Retention } from "./expire.ts";
+import { expireFinished, type ExpiryScope, type Leftovers } from "./expire.ts";
 
 const SHORTEST_INTERVAL_MS = 1000;
 const LONGEST_INTERVAL_MS = 10 * 60_000;
@@ -16,14 +15,12 @@ export class ExpiryTimer {
   #finishedSinceRound = 0;
   #timer: NodeJS.Timeout | undefined;
   readonly #rounds = new Queue();
-  readonly #state: StateDir;
-  readonly #retention: Retention;
+  readonly #scope: ExpiryScope;
   readonly #leftovers: Leftovers;
   readonly #other: OtherExpiry | undefined;
 
-  constructor(state: StateDir, retention: Retention, leftovers: Leftovers, other?: OtherExpiry) {
-    this.#state = state;
-    this.#retention = retention;
+  constructor(scope: ExpiryScope, leftovers: Leftovers, other?: OtherExpiry) {
+    this.#scope = scope;
     this.#leftovers = leftovers;
     this.#other = other;
   }
@@ -31,7 +28,7 @@ export class ExpiryTimer {
   /** Called again when the retention changes. `alongside` is the host's other periodic work. */
   start(alongside: () => Promise<unknown>): void {
     const otherMs = this.#other?.retentionMs() ?? Infinity;
-    const interval = Math.min(this.#retention.retentionMs, otherMs, LONGEST_INTERVAL_MS);
+    const interval = Math.min(this.#scope.settings.retentionMs, otherMs, LONGEST_INTERVAL_MS);
     clearInterval(this.#timer);
     this.#timer = setInterval(
       () => void Promise.all([alongside(), this.#rounds.isEmpty && this.run()]),
@@ -40,17 +37,21 @@ export class ExpiryTimer {
   }
 
   countFinished(): void {
-    if (++this.#finishedSinceRound > this.#retention.maxFinishedLeases * OVERSHOOT) void this.run();
+    if (++this.#finishedSinceRound > this.#scope.settings.maxFinishedLeases * OVERSHOOT)
+      void this.run();
   }
 
   run(): Promise<void> {
     this.#finishedSinceRound = 0;
     const round = async (): Promise<void> => {
-      await expireFinished(this.#state, this.#retention, this.#leftovers);
+      await expireFinished(this.#scope, this.#leftovers);
       await this.#other?.run();
     };
     return this.#rounds.run(round).catch((error: unknown) => {
-      this.#state.emit({ type: "problem", reason: `expiry failed: ${describeFailure(error)}` });
+      this.#scope.state.emit({
+        type: "problem",
+        reason: `expiry failed: ${describeFailure(error)}`,
+      });
     });
   }
 

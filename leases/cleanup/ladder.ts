@@ -5,7 +5,7 @@ import { KILL_LIMIT_MS } from "../../wrapper/protocol.ts";
 import type { Observer } from "../proof/observer.ts";
 import { inBatches } from "../store/files.ts";
 import type { Cleanup } from "./cleanup.ts";
-import { look } from "./look.ts";
+import { look, measure } from "./look.ts";
 import { Poller, SHORTEST_PAUSE_MS } from "./poller.ts";
 
 /** What a wrapper may need beyond its grace period, to kill its tree and exit. */
@@ -99,6 +99,7 @@ export class Ladder {
     const start = (this.#inputEndedAt = this.#poller.now);
     const isThere = ({ hasWrapper, isPending }: Cleanup): boolean => hasWrapper || isPending;
     await this.#lookAt(cleanups);
+    await measure(this.#observer.system, cleanups);
     await this.#poller.pollWhile(
       () => cleanups.some((each) => isThere(each) && each.mayEndByItself),
       () => this.periods.eofGraceMs - this.#poller.since(start),

@@ -42,6 +42,11 @@ export async function clear(
     await look(observer, cleanups);
     return cleanups.map((cleanup) => cleanup.dryRunReport());
   }
-  await new Ladder(observer, { eofGraceMs, graceMs }).run(cleanups);
+  // The trees share one wait, so it is as long as any of them needs.
+  const longestMs = targets.reduce(
+    (ms, { lease }) => Math.max(ms, lease?.periods?.graceMs ?? 0),
+    graceMs,
+  );
+  await new Ladder(observer, { eofGraceMs, graceMs: longestMs }).run(cleanups);
   return inBatches(cleanups, (cleanup) => cleanup.finish());
 }

@@ -5,7 +5,7 @@ import { hostIsAlive } from "../proof/verify.ts";
 import type { Intent } from "../store/ending.ts";
 import type { AcpxProcessLease } from "../store/lease.ts";
 import type { StateDir } from "../store/state-dir.ts";
-import { isCleared, type TreeReport } from "./cleanup.ts";
+import { isCleared, type Findings, type TreeReport } from "./cleanup.ts";
 import { Poller } from "./poller.ts";
 import { clear, type ReapOptions, type Scope } from "./reap.ts";
 import { LeaseTarget, processesIn } from "./targets.ts";
@@ -46,10 +46,10 @@ class StopTarget extends LeaseTarget {
   }
 
   /** A live host knows the command's exit status, so the lease is left to it. */
-  override async finish(report: TreeReport): Promise<TreeReport> {
+  override async finish(report: TreeReport, findings: Findings): Promise<TreeReport> {
     const { leases, notes } = this.state;
     const { leaseId } = this.lease;
-    if (!this.#hasHost || !isCleared(report)) return super.finish(report);
+    if (!this.#hasHost || !isCleared(report)) return super.finish(report, findings);
 
     const poller = new Poller();
     const start = poller.now;
@@ -58,7 +58,7 @@ class StopTarget extends LeaseTarget {
       () => HOST_LIMIT_MS - poller.since(start),
     );
     const finished = leases.find(leaseId);
-    if (!finished?.ending) return super.finish({ ...report, ending: this.#intent });
+    if (!finished?.ending) return super.finish({ ...report, ending: this.#intent }, findings);
     // Its host found the tree gone already.
     const names = processesIn(report, finished);
     if (names.stopped) await leases.save({ ...finished, ...names }).catch(() => undefined);

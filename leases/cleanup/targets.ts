@@ -1,13 +1,15 @@
-import type { ProcessIdentity } from "../../platform/types.ts";
+import { readCgroupUsage } from "../../platform/linux/cgroups/index.ts";
+import type { Cost, ProcessIdentity } from "../../platform/types.ts";
 import { subjectOf, type ProcessSummary, type Subject } from "../events.ts";
 import { removeLeftover } from "../limits/leftover.ts";
 import { earliestBirth, HOSTED, type Evidence, type Verdict } from "../proof/evidence.ts";
 import { hostIsAlive, verifyLease } from "../proof/verify.ts";
-import { describeEnding } from "../store/ending.ts";
+import { describeEnding, highestOf, type Ending } from "../store/ending.ts";
 import { describeFailure } from "../store/files.ts";
 import { advance, type AcpxProcessLease } from "../store/lease.ts";
 import type { StateDir } from "../store/state-dir.ts";
-import { isCleared, type Target, type TreeReport } from "./cleanup.ts";
+import { isCleared, type Findings, type Target, type TreeReport } from "./cleanup.ts";
+import { noteSpared } from "./spared.ts";
 
 const MOST_NAMED = 20;
 
@@ -43,7 +45,7 @@ export class LeaseTarget implements Target {
     return this.#notedByWrapper().map(({ pid }) => pid);
   }
 
-  async finish(seen: TreeReport): Promise<TreeReport> {
+  async finish(seen: TreeReport, { spared, cost }: Findings): Promise<TreeReport> {
     const { notes } = this.state;
     const { leaseId } = this.lease;
     const stopped = this.#allStopped(seen);
@@ -52,8 +54,10 @@ export class LeaseTarget implements Target {
       notes.remove(leaseId, "signalled");
       return report;
     }
+    const why: Ending = report.ending ?? notes.read(leaseId, "stop") ?? { cause: "host-died" };
+    const ending = { ...why, ...highestOf(why, cost, ...this.#recordedCosts()) };
     await this.removeCgroup();
-    const ending = report.ending ?? notes.read(leaseId, "stop") ?? { cause: "host-died" };
+    noteSpared(notes, leaseId, spared);
     const finished = advance(this.lease, report.outcome === "stopped" ? "stopped" : "gone");
     const problem = await this.#record({
       ...finished,
@@ -62,7 +66,7 @@ export class LeaseTarget implements Target {
     });
     if (problem !== undefined) return { ...report, ending, problem };
 
-    notes.remove(leaseId, "activity", "signalled");
+    notes.remove(leaseId, "activity", "signalled", "cost");
     const { lease, subject } = this;
     this.state.emit({
       ...subject,
@@ -87,6 +91,14 @@ export class LeaseTarget implements Target {
     const known = new Set([...stopped, ...spared].map(({ pid }) => pid));
     const unseen = this.#notedByWrapper().filter(({ pid }) => !known.has(pid));
     return [...unseen.reverse(), ...stopped];
+  }
+
+  /** A terminal is in its agent's cgroup, whose peak is the agent's. */
+  #recordedCosts(): (Cost | undefined)[] {
+    const [{ notes }, { leaseId, cgroup, role }] = [this.state, this.lease];
+    const usage = cgroup === undefined || role ? undefined : readCgroupUsage(cgroup);
+    const noted = [notes.read(leaseId, "cost"), notes.read(leaseId, "signalled")?.cost];
+    return [...noted, { peakMemoryBytes: usage?.peakMemoryBytes }];
   }
 
   #notedByWrapper(): ProcessSummary[] {

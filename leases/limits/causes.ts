@@ -1,9 +1,9 @@
 /** Endings that come from the kernel or from systemd, and look like any other exit to a wrapper. */
-import { countOwnKills, readCgroupUsage, readEvents } from "../../platform/linux/cgroups/index.ts";
-import type { Limits } from "../../platform/types.ts";
+import { countOwnKills, readEvents } from "../../platform/linux/cgroups/index.ts";
 import type { LeasedTree } from "../start/leased-tree.ts";
-import { intentOf, type Ending, type Intent } from "../store/ending.ts";
+import { highestOf, intentOf, type Ending, type Intent } from "../store/ending.ts";
 import { refusedByKernel } from "./excess.ts";
+import type { SessionCgroup } from "./session-cgroup.ts";
 import { findUnitStop } from "./unit-stop.ts";
 
 /** How a shell or npx exits when the program that it ran has had SIGKILL. */
@@ -20,11 +20,9 @@ export class OutsideCauses {
   #killsExplained = 0;
   #unitStop: Promise<Intent | undefined> | undefined;
   readonly #unexplainedAtStart = new WeakMap<LeasedTree, number>();
-  readonly #limits: Limits;
   readonly #usesJobs: boolean;
 
-  constructor(limits: Limits, { usesJobs }: { usesJobs: boolean }) {
-    this.#limits = limits;
+  constructor({ usesJobs }: { usesJobs: boolean }) {
     this.#usesJobs = usesJobs;
   }
 
@@ -33,26 +31,32 @@ export class OutsideCauses {
   }
 
   /** The ending as it should be recorded. The tree's cgroup must still be there. */
-  async explain(tree: LeasedTree, seen: Ending): Promise<Ending> {
-    const ending = this.#blameMemory(tree, seen) ?? (await this.#blameSystemd(tree, seen)) ?? seen;
-    const peakMemoryBytes = peakOf(tree, ending);
-    return { ...ending, ...(peakMemoryBytes > 0 && { peakMemoryBytes }) };
+  async explain(tree: LeasedTree, seen: Ending, cgroup?: SessionCgroup): Promise<Ending> {
+    const ending =
+      this.#blameMemory(tree, seen, cgroup) ?? (await this.#blameSystemd(tree, seen)) ?? seen;
+    const { exited, done } = tree.wrapper?.reports ?? {};
+    return { ...ending, ...highestOf({ peakMemoryBytes: exited?.peakBytes }, done?.cost) };
   }
 
-  #blameMemory(tree: LeasedTree, ending: Ending): Ending | undefined {
+  #blameMemory(tree: LeasedTree, ending: Ending, cgroup?: SessionCgroup): Ending | undefined {
     if (!isUnasked(ending)) return undefined;
-    const { cgroup } = tree.lease;
-    const events = cgroup === undefined ? undefined : readEvents(cgroup);
-    if (events?.ranOutOfMemory || this.#hasFilledJob(tree, ending)) {
-      return { ...ending, ...refusedByKernel(this.#limits) };
+    // A tree that can outlive its hog may have ended well in spite of it.
+    const mayBeVictim = ending.exitCode !== 0 || !(tree.findOwn ?? tree.request.partOf);
+    if ((cgroup?.hasJustKilled && mayBeVictim) || this.#hasFilledJob(tree, ending)) {
+      return { ...ending, ...refusedByKernel(tree.limits) };
     }
+    const events = cgroup && readEvents(cgroup.path);
     const wasKilled = ending.signal === "SIGKILL" || ending.exitCode === KILLED_CODE;
-    if (!wasKilled || !(events ? events.kills > 0 : this.#claimKill(tree))) return undefined;
+    if (
+      !wasKilled ||
+      !(events ? events.kills > 0 && events.timesOutOfMemory === 0 : this.#claimKill(tree))
+    )
+      return undefined;
     return { ...ending, ...KILLED };
   }
 
-  #hasFilledJob({ wrapper }: LeasedTree, { exitCode }: Ending): boolean {
-    const { maxMemoryBytes = Infinity } = this.#limits;
+  #hasFilledJob({ wrapper, limits }: LeasedTree, { exitCode }: Ending): boolean {
+    const { maxMemoryBytes = Infinity } = limits;
     const peak = wrapper?.reports.exited?.peakBytes ?? 0;
     return this.#usesJobs && exitCode !== 0 && peak >= maxMemoryBytes * NEARLY_FULL;
   }
@@ -78,12 +82,4 @@ export class OutsideCauses {
 
 function isUnasked({ cause }: Ending): boolean {
   return cause === "exited" || cause === "failed-to-start" || cause === "wrapper-died";
-}
-
-function peakOf(tree: LeasedTree, ending: Ending): number {
-  const { lease, request, wrapper, peakMemoryBytes: sampled = 0 } = tree;
-  const cgroup = request.partOf === undefined ? lease.cgroup : undefined;
-  const usage = cgroup === undefined ? undefined : readCgroupUsage(cgroup);
-  const ofCommand = ending.cause === "memory" ? wrapper?.reports.exited?.peakBytes : 0;
-  return usage?.peakMemoryBytes ?? Math.max(sampled, ofCommand ?? 0);
 }

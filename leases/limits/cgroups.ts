@@ -1,9 +1,9 @@
 import { errorMessage } from "../../platform/errors.ts";
-import { pathIn, readEvents, type Place } from "../../platform/linux/cgroups/index.ts";
+import { pathIn, type Place } from "../../platform/linux/cgroups/index.ts";
 import type { LeasedTree } from "../start/leased-tree.ts";
 import type { TreeRequest } from "../start/request.ts";
 import type { WrapperProcess } from "../start/wrapper-process.ts";
-import { hasLimit, refusedByKernel, stopForExcess } from "./excess.ts";
+import { hasLimit } from "./excess.ts";
 import type { Scope } from "./sampler.ts";
 import { SessionCgroup } from "./session-cgroup.ts";
 
@@ -13,17 +13,30 @@ export class Cgroups {
   readonly #scope: Scope;
   readonly #trees: ReadonlyMap<string, LeasedTree>;
   readonly #place: Place | undefined;
+  readonly #onPressure: (tree: LeasedTree) => void;
 
-  constructor(scope: Scope, trees: ReadonlyMap<string, LeasedTree>, place: Place | undefined) {
+  /** `onPressure` is called when the kernel says that a session is at one of its limits. */
+  constructor(
+    scope: Scope,
+    trees: ReadonlyMap<string, LeasedTree>,
+    place: Place | undefined,
+    onPressure: (tree: LeasedTree) => void,
+  ) {
     this.#scope = scope;
     this.#trees = trees;
     this.#place = place;
+    this.#onPressure = onPressure;
+  }
+
+  of({ lease }: LeasedTree): SessionCgroup | undefined {
+    return this.#byPath.get(lease.cgroup ?? "");
   }
 
   /** It goes on the lease before it is made, so that whoever finds the lease can remove it. */
-  pathFor(leaseId: string, { partOf }: TreeRequest): string | undefined {
+  pathFor(leaseId: string, { partOf, limits }: TreeRequest): string | undefined {
     if (partOf !== undefined) return this.#trees.get(partOf)?.lease.cgroup;
-    return this.#place && hasLimit(this.#scope.settings) ? pathIn(this.#place, leaseId) : undefined;
+    const isLimited = hasLimit({ ...this.#scope.settings, ...limits });
+    return this.#place && isLimited ? pathIn(this.#place, leaseId) : undefined;
   }
 
   /** The wrapper of a lease with a cgroup starts nothing until it has been told to. */
@@ -32,8 +45,8 @@ export class Cgroups {
     if (path === undefined || !this.#place) return;
     try {
       if (tree.request.partOf === undefined) {
-        const onEvent = (): void => void this.check(path);
-        this.#byPath.set(path, new SessionCgroup(this.#place, path, this.#scope.settings, onEvent));
+        const onEvent = (): void => void (this.of(tree)?.needsLook() && this.#onPressure(tree));
+        this.#byPath.set(path, new SessionCgroup(this.#place, path, tree, onEvent));
       }
       await this.#byPath.get(path)?.admit(wrapper.pid, () => wrapper.isRunning);
     } catch (error) {
@@ -46,22 +59,6 @@ export class Cgroups {
   async confirm(tree: LeasedTree): Promise<void> {
     if (tree.lease.cgroup === undefined || tree.wrapper?.reports.started?.isInCgroup) return;
     await this.#giveUp(tree, "its wrapper did not enter it");
-  }
-
-  /** Acts on what the kernel has counted. False if the kernel limits nothing there. */
-  check(path: string | undefined): boolean {
-    const cgroup = path === undefined ? undefined : this.#byPath.get(path);
-    const events = cgroup && readEvents(cgroup.path);
-    if (!events) return false;
-    const { settings } = this.#scope;
-    const trees = this.#treesIn(cgroup.path);
-    if (events.ranOutOfMemory) stopForExcess(trees, refusedByKernel(settings), settings.graceMs);
-    if (events.refusedFork && !cgroup.hasRefusedFork) {
-      cgroup.hasRefusedFork = true;
-      const limit = settings.maxProcesses ? `maxProcesses (${settings.maxProcesses})` : "TasksMax";
-      this.#warn(trees[0], `the kernel refused it another process or thread, at ${limit}`);
-    }
-    return true;
   }
 
   async applySettings(): Promise<void> {
@@ -96,7 +93,7 @@ export class Cgroups {
     return [...this.#trees.values()].filter(({ lease }) => lease.cgroup === path);
   }
 
-  #warn(tree: LeasedTree | undefined, reason: string): void {
-    this.#scope.state.emit({ ...tree?.target.subject, type: "problem", reason });
+  #warn(tree: LeasedTree, reason: string): void {
+    this.#scope.state.emit({ ...tree.target.subject, type: "problem", reason });
   }
 }

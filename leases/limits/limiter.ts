@@ -6,7 +6,7 @@ import { OutsideCauses } from "./causes.ts";
 import { Cgroups } from "./cgroups.ts";
 import { Sampler, type Scope } from "./sampler.ts";
 
-/** Holds a host's trees to `maxMemoryBytes` and `maxProcesses`, with a cgroup or else by sampling. */
+/** Holds a host's trees to `maxMemoryBytes` and `maxProcesses`, by sampling, and with a cgroup where it can. */
 export class Limiter {
   readonly cgroups: Cgroups;
   readonly sampler: Sampler;
@@ -14,11 +14,14 @@ export class Limiter {
 
   constructor(scope: Scope, trees: ReadonlyMap<string, LeasedTree>, prepared: Preparation) {
     const usesJobs = prepared.limits.enforcedBy === "job";
-    this.cgroups = new Cgroups(scope, trees, prepared.place);
-    this.sampler = new Sampler(scope, trees, (group) =>
-      group.every(({ lease }) => this.cgroups.check(lease.cgroup)),
+    this.sampler = new Sampler(scope, trees, (tree) => this.cgroups.of(tree));
+    this.cgroups = new Cgroups(
+      scope,
+      trees,
+      prepared.place,
+      (tree) => void this.sampler.sample(tree),
     );
-    this.#causes = new OutsideCauses(scope.settings, { usesJobs });
+    this.#causes = new OutsideCauses({ usesJobs });
   }
 
   applySettings(): Promise<void> {
@@ -28,21 +31,19 @@ export class Limiter {
 
   onOpened(tree: LeasedTree): void {
     this.#causes.noteStart(tree);
-    this.sampler.refresh();
   }
 
   admit(tree: LeasedTree, wrapper: WrapperProcess): Promise<void> {
     return this.cgroups.admit(tree, wrapper);
   }
 
-  confirm(tree: LeasedTree): Promise<void> {
-    return this.cgroups.confirm(tree);
+  async confirm(tree: LeasedTree): Promise<void> {
+    await this.cgroups.confirm(tree);
+    this.sampler.refresh();
   }
 
-  /** A tree can end, and its cgroup go, before the kernel's notice has been read. */
   explain(tree: LeasedTree, ending: Ending): Promise<Ending> {
-    this.cgroups.check(tree.lease.cgroup);
-    return this.#causes.explain(tree, ending);
+    return this.#causes.explain(tree, ending, this.cgroups.of(tree));
   }
 
   onFinished(tree: LeasedTree): Promise<void> {

@@ -1,6 +1,6 @@
 /** With a second's grace, a tree is gone within five seconds of going over a limit. */
 export const LONGEST_INTERVAL_MS = 2500;
-const SHORTEST_INTERVAL_MS = 100;
+export const SHORTEST_INTERVAL_MS = 100;
 /** A session can sit near its limit for hours, and only growth earns the shortest interval. */
 const SHORTEST_STEADY_INTERVAL_MS = 500;
 

@@ -1,11 +1,15 @@
 import { dirname } from "node:path";
 import {
+  BRAKING_SHARE,
   emptyScopeOf,
   joinScope,
   leafBeside,
   limitCgroup,
   makeCgroup,
   openScope,
+  readCgroupUsage,
+  readEvents,
+  refuseForks,
   removeCgroup,
   watchEvents,
   type Place,
@@ -16,14 +20,18 @@ import { KILL_LIMIT_MS } from "../../wrapper/protocol.ts";
 
 /** For the watchdog to move kept daemons out, after the wrapper's last step. */
 const STOP_MARGIN_MS = 3000;
+/** For how long the kernel's kill of one process explains the end of a tree. A dead engine takes 10 s to show. */
+const AFTERMATH_MS = 15_000;
 
-type Settings = Limits & GracePeriods;
+/** Read anew each time, since limits can change. */
+type Settings = { readonly limits: Limits; readonly periods: GracePeriods };
 
 /** The cgroup of an agent and its terminals. Its steps run one at a time. */
 export class SessionCgroup {
   readonly path: string;
-  /** It is said only once that it has refused a fork. */
-  hasRefusedFork = false;
+  /** How many of the kernel's kills and refusals have been acted on. */
+  readonly #seen = { kills: 0, refusedForks: 0 };
+  #killedAt = -Infinity;
   #latest: Promise<unknown>;
   #closeScope: (() => void) | undefined;
   #unwatch: (() => void) | undefined;
@@ -48,7 +56,43 @@ export class SessionCgroup {
   }
 
   applySettings(): Promise<void> {
-    return this.#next(() => limitCgroup(this.path, this.#settings));
+    return this.#next(() => limitCgroup(this.path, this.#settings.limits));
+  }
+
+  /** Whether the kernel is slowing the session down, or has acted on a limit since the last look. */
+  needsLook(): boolean {
+    const { maxMemoryBytes = Infinity } = this.#settings.limits;
+    const { memoryBytes = 0 } = readCgroupUsage(this.path) ?? {};
+    const { refusedForks = 0 } = readEvents(this.path) ?? {};
+    const hasActed = this.#hasNewKill || refusedForks > this.#seen.refusedForks;
+    return hasActed || memoryBytes > maxMemoryBytes * BRAKING_SHARE;
+  }
+
+  /** Whether the kernel has killed a process at the cap since the last call. */
+  takeKill(): boolean {
+    if (!this.#hasNewKill) return false;
+    this.#seen.kills = readEvents(this.path)?.kills ?? 0;
+    this.#killedAt = performance.now();
+    return true;
+  }
+
+  /** Whether the kernel has refused a fork since the last call. */
+  takeRefusal(): boolean {
+    const before = this.#seen.refusedForks;
+    this.#seen.refusedForks = readEvents(this.path)?.refusedForks ?? before;
+    return this.#seen.refusedForks > before;
+  }
+
+  get hasJustKilled(): boolean {
+    return this.#hasNewKill || performance.now() - this.#killedAt < AFTERMATH_MS;
+  }
+
+  /** Never rejects. The forks that fail meanwhile are no new offence. */
+  async withoutForks(step: () => Promise<unknown>): Promise<void> {
+    await this.#next(() => Promise.resolve(this.path).then(refuseForks)).catch(() => undefined);
+    await step();
+    await this.applySettings().catch(() => undefined);
+    this.takeRefusal();
   }
 
   remove(): Promise<void> {
@@ -63,14 +107,19 @@ export class SessionCgroup {
     });
   }
 
+  get #hasNewKill(): boolean {
+    const { timesOutOfMemory = 0, kills = 0 } = readEvents(this.path) ?? {};
+    return timesOutOfMemory > 0 && kills > this.#seen.kills;
+  }
+
   async #make(onEvent: () => void): Promise<void> {
     if (this.#place.kind === "scope") {
-      const { eofGraceMs, graceMs } = this.#settings;
+      const { eofGraceMs, graceMs } = this.#settings.periods;
       const stopMs = eofGraceMs + graceMs + KILL_LIMIT_MS + STOP_MARGIN_MS;
       this.#closeScope = await openScope(dirname(this.path), this.#place, stopMs);
     }
     await makeCgroup(this.path);
-    await limitCgroup(this.path, this.#settings);
+    await limitCgroup(this.path, this.#settings.limits);
     this.#unwatch = watchEvents(this.path, onEvent);
   }
 

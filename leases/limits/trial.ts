@@ -4,7 +4,10 @@ import { once } from "node:events";
 import { pathIn, type Place } from "../../platform/linux/cgroups/index.ts";
 import { SessionCgroup } from "./session-cgroup.ts";
 
-const SETTINGS = { maxMemoryBytes: 2 ** 30, maxProcesses: 100, eofGraceMs: 0, graceMs: 0 };
+const SETTINGS = {
+  limits: { maxMemoryBytes: 2 ** 30, maxProcesses: 100 },
+  periods: { eofGraceMs: 0, graceMs: 0 },
+};
 
 /** Takes a launch's steps with a shell in place of the wrapper, and undoes them. Rejects if one fails. */
 export async function tryCgroup(place: Place): Promise<void> {

@@ -31,6 +31,9 @@ export type TreeQuery = {
   bornSince: string;
   adapterPid?: number;
   processGroupId?: number;
+  hostSession?: number;
+  /** An operator has named what the keep rule would spare, so that rule does not apply. */
+  includesKept?: boolean;
 } & Pick<KeepRule, "keep" | "keepShared" | "multiplexers" | "user">;
 
 export type Spared = { process: LiveProcess; reason: string };

@@ -74,8 +74,8 @@ export function observeState<System extends ProcessSystem>(
   system: System,
   { wrapperRoot, leases }: StateDir,
   gatewayInstanceId: string,
+  readLeases = (): Promise<AcpxProcessLease[]> => leases.unfinished(),
 ): Observer<System> {
-  const readLeases = (): Promise<AcpxProcessLease[]> => leases.unfinished();
   return new Observer(system, { gatewayInstanceId, wrapperRoot, readLeases });
 }
 

@@ -25,8 +25,8 @@ export function findSpared(query: TreeQuery, tree: Set<LiveProcess>, evidence: E
     [...entries].filter((entry) => tree.has(entry));
   const belowRoot = [...tree].filter((member) => member !== query.root);
   const lineage = [...table.lineage(table.selfPid)];
-  const rule = { ...query, adapterSession: query.processGroupId };
-  const kept = findKept(table, belowRoot, rule, evidence.survey);
+  const rule = { ...query, adapterSession: query.processGroupId ?? query.hostSession };
+  const kept = findKept(table, query.includesKept ? [] : belowRoot, rule, evidence.survey);
 
   const rules: [string, Iterable<LiveProcess>][] = [
     [

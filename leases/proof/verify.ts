@@ -9,6 +9,7 @@ import {
   placeOf,
   unknown,
   type Evidence,
+  type TreeQuery,
   type Verdict,
 } from "./evidence.ts";
 import { hasEnvironmentOf, traceTree } from "./trace.ts";
@@ -21,6 +22,7 @@ export function verifyLease(
   stored: AcpxProcessLease,
   evidence: Evidence,
   proven: readonly ProcessIdentity[] = [],
+  { includesKept }: Pick<TreeQuery, "includesKept"> = {},
 ): Verdict {
   const lease = asSeenHere(stored, evidence);
   if (lease.gatewayInstanceId !== evidence.gatewayInstanceId) {
@@ -45,7 +47,8 @@ export function verifyLease(
     ? whyRootIsUnverified(lease, root, evidence)
     : whyAbsenceIsUnverified(lease, evidence);
   if (doubt) return unknown(doubt);
-  return traceTree({ ...lease, root, proven, bornSince: earliestBirth(lease) }, evidence);
+  const bornSince = earliestBirth(lease);
+  return traceTree({ ...lease, root, proven, bornSince, includesKept }, evidence);
 }
 
 /** A lease whose host is alive is that host's to clean up. */
@@ -84,7 +87,7 @@ function whyRootIsUnverified(
     return "its wrapper's environment does not name its lease";
   }
   const adapter = table.childrenOf(root).find(({ pid }) => pid === lease.adapterPid);
-  if (adapter && adapter.groupId !== lease.processGroupId)
+  if (adapter && lease.hostSession === undefined && adapter.groupId !== lease.processGroupId)
     return "its agent is in another group of processes than its lease says";
   return undefined;
 }

@@ -9,19 +9,25 @@ import { Queue } from "../timing.ts";
 
 const CHUNK_BYTES = 1024 * 1024;
 
+/** By each copy's path, its stamp and its source's when the two were last known to be the same. */
+export type Verified = Record<string, string | undefined>;
+
+/** The folder for a state directory's copies, and what is known of them. */
+export type Shelf = { root: string; verified: Verified };
+
 /** A state directory's own copy of one of the package's files. It is compared before it is trusted. */
 export class Copy {
   readonly path: string;
-  /** The copy's stamp when it was last known to be right. */
-  #soundStamp: string | undefined;
   readonly #root: string;
+  readonly #verified: Verified;
   readonly #source: string;
   readonly #sourceStamp: string | undefined;
   readonly #checks = new Queue();
 
-  constructor(root: string, folder: string, source: string) {
+  constructor({ root, verified }: Shelf, folder: string, source: string) {
     this.path = join(folder, basename(source));
     this.#root = root;
+    this.#verified = verified;
     this.#source = source;
     this.#sourceStamp = stampOf(source);
   }
@@ -29,17 +35,20 @@ export class Copy {
   /** Replaces a copy that is missing or damaged. One that has not been touched is not read again. */
   restore(): Promise<void> {
     return this.#checks.run(async () => {
-      const stamp = stampOf(this.path);
       // After an upgrade the package has another build, which is no measure for this one.
       const isUpgraded = stampOf(this.#source) !== this.#sourceStamp;
-      if (stamp !== undefined && (stamp === this.#soundStamp || isUpgraded)) return;
+      if (isUpgraded ? existsSync(this.path) : this.#verified[this.path] === this.#stamps) return;
       if (!(await this.#isSound())) {
         await this.#replace().catch((error: unknown) => {
           throw unwritable(this.#root, error);
         });
       }
-      this.#soundStamp = stampOf(this.path);
+      this.#verified[this.path] = this.#stamps;
     });
+  }
+
+  get #stamps(): string {
+    return `${this.#sourceStamp} ${stampOf(this.path)}`;
   }
 
   async #isSound(): Promise<boolean> {

@@ -1,5 +1,5 @@
 import type { Readable } from "node:stream";
-import { z } from "zod";
+import * as z from "zod";
 import type { ProcessSystem } from "../../platform/types.ts";
 import { HANDSHAKE_PREFIX, type Handshake } from "../../wrapper/protocol.ts";
 import type { AcpxProcessLease } from "../store/lease.ts";

@@ -9,7 +9,7 @@ import { ADDON_FILE, findAddon } from "../../platform/koffi.ts";
 import { findNode } from "../../platform/real-node.ts";
 import type { Command } from "../../platform/types.ts";
 import { REAP_FLAG, WRAPPER_NAME } from "../../wrapper/protocol.ts";
-import { Copy, isOnNoexec } from "./copy.ts";
+import { Copy, isOnNoexec, type Shelf } from "./copy.ts";
 
 const PACKAGE = dirname(createRequire(import.meta.url).resolve("acpx-lifecycle/package.json"));
 const BINARY = findBinary(PACKAGE);
@@ -38,9 +38,9 @@ export type InstalledWrapper = Installed & {
 };
 
 /** Puts the wrapper under the state directory, where no upgrade can pull it from a live tree. */
-export async function installWrapper(root: string, custom?: string): Promise<InstalledWrapper> {
+export async function installWrapper(shelf: Shelf, custom?: string): Promise<InstalledWrapper> {
   const installAs = (source: string, hash: string, addon?: string): Promise<Installed> =>
-    install(root, join(root, hash.slice(0, 16)), source, addon);
+    install(shelf, join(shelf.root, hash.slice(0, 16)), source, addon);
   const addonBeside = (path: string): string => join(dirname(path), ADDON_FILE);
 
   if (custom !== undefined) {
@@ -56,9 +56,12 @@ export async function installWrapper(root: string, custom?: string): Promise<Ins
 
   let whyNoBinary = "the package carries no binary for this platform";
   if (BINARY) {
+    const before = { ...shelf.verified };
     const binary = await installAs(BINARY.path, BINARY.buildHash, addonBeside(BINARY.path));
-    const failure = await tryOut(binary.path).catch(errorMessage);
+    const hasRunBefore = before[binary.path] === shelf.verified[binary.path];
+    const failure = hasRunBefore ? undefined : await tryOut(binary.path).catch(errorMessage);
     if (failure === undefined) return { ...binary, isOwnBinary: true };
+    shelf.verified[binary.path] = undefined;
     whyNoBinary = !isOnNoexec(binary.path) ? `the binary does not run here (${failure})` : NOEXEC;
   }
   const node = requireNode(whyNoBinary);
@@ -67,12 +70,12 @@ export async function installWrapper(root: string, custom?: string): Promise<Ins
 }
 
 /** Inside the wrapper's folder, so that it stays for as long as any lease names that wrapper. */
-export async function installReaper(root: string, wrapper: InstalledWrapper): Promise<Installed> {
+export async function installReaper(shelf: Shelf, wrapper: InstalledWrapper): Promise<Installed> {
   const runtime: Command = wrapper.isOwnBinary
     ? [wrapper.path, REAP_FLAG]
     : [requireNode(wrapper.whyNoBinary ?? "wrapperPath is set")];
   const folder = join(dirname(wrapper.path), `reaper-${hashOf(REAPER).slice(0, 16)}`);
-  const reaper = await install(root, folder, REAPER, findAddon());
+  const reaper = await install(shelf, folder, REAPER, findAddon());
   return { ...reaper, command: [...runtime, reaper.path] };
 }
 
@@ -96,13 +99,13 @@ function tryOut(binary: string): Promise<string | undefined> {
 }
 
 async function install(
-  root: string,
+  shelf: Shelf,
   folder: string,
   source: string,
   addon: string | undefined,
 ): Promise<Installed> {
-  const program = new Copy(root, folder, source);
-  const addonCopy = addon && existsSync(addon) ? new Copy(root, folder, addon) : undefined;
+  const program = new Copy(shelf, folder, source);
+  const addonCopy = addon && existsSync(addon) ? new Copy(shelf, folder, addon) : undefined;
   async function restore(): Promise<void> {
     await addonCopy?.restore();
     await program.restore();

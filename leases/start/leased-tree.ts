@@ -1,6 +1,7 @@
 import { basename } from "node:path";
 import { errorCode, errorMessage } from "../../platform/errors.ts";
-import type { Platform } from "../../platform/types.ts";
+import type { ProcessTable } from "../../platform/table.ts";
+import type { Limits, LiveProcess, Platform } from "../../platform/types.ts";
 import type { GracePeriods } from "../../wrapper/channel.ts";
 import { Cleanup, isCleared, type TreeReport } from "../cleanup/cleanup.ts";
 import { Ladder } from "../cleanup/ladder.ts";
@@ -25,7 +26,7 @@ const CLOSED_OUTPUT: Intent = { cause: "closed", reason: "it closed its output, 
 export type TreeHost = {
   state: StateDir;
   observer: Observer<Platform>;
-  settings: GracePeriods;
+  settings: GracePeriods & Limits;
   limiter: {
     admit(tree: LeasedTree, wrapper: WrapperProcess): Promise<void>;
     confirm(tree: LeasedTree): Promise<void>;
@@ -42,7 +43,8 @@ export class LeasedTree {
   /** Takes the command's arguments and variables out of a text. */
   readonly hide: Hide;
   wrapper: WrapperProcess | undefined;
-  peakMemoryBytes: number | undefined;
+  /** Gives a test of whether a process is the agent itself. Without one, a limit stops the whole tree. */
+  findOwn: ((table: ProcessTable) => Promise<(member: LiveProcess) => boolean>) | undefined;
   /** Set once a clean-up has run, even one that could not finish the lease. */
   ending: Ending | undefined;
   #isConfirmed: boolean;
@@ -68,6 +70,14 @@ export class LeasedTree {
 
   get lease(): AcpxProcessLease {
     return this.target.lease;
+  }
+
+  get limits(): Limits {
+    return { ...this.#host.settings, ...this.request.limits };
+  }
+
+  get periods(): GracePeriods {
+    return { ...this.#host.settings, ...this.request.periods };
   }
 
   get ended(): Promise<Ending> {
@@ -103,7 +113,8 @@ export class LeasedTree {
   }
 
   get #hasExited(): boolean {
-    return !!this.wrapper && (!this.wrapper.isRunning || !!this.wrapper.reports.exited);
+    const { wrapper, request } = this;
+    return !!wrapper && (!wrapper.isRunning || (!!wrapper.reports.exited && !request.linger));
   }
 
   /** On failure, nothing is left and the lease is finished. */
@@ -180,9 +191,10 @@ export class LeasedTree {
   }
 
   async #stop(periods: Partial<GracePeriods> = {}): Promise<TreeReport> {
-    const { state, observer, settings } = this.#host;
+    const { state, observer } = this.#host;
+    const usual = this.periods;
     const isRetry = this.ending !== undefined;
-    const { eofGraceMs = isRetry ? 0 : settings.eofGraceMs, graceMs = settings.graceMs } = periods;
+    const { eofGraceMs = isRetry ? 0 : usual.eofGraceMs, graceMs = usual.graceMs } = periods;
     const ladder = (this.#ladder = new Ladder(observer, { eofGraceMs, graceMs }));
     await this.#starting;
     const { wrapper, target } = this;
@@ -215,9 +227,10 @@ export class LeasedTree {
     const result = reconcile(cleanup, wrapper, { wasAsked, isRetry });
     const reason = isCleared(result) ? describeEnding(ending) : result.reason;
     const report = await cleanup.finish({ ...result, ending, reason });
+    this.ending = report.ending ?? ending;
     // What kept the lease from being stored, such as a full disk, may well have ended the command.
     if (report.problem && isFailure(ending) && !ending.reason) {
-      this.ending = { ...ending, reason: `at that time ${report.problem}` };
+      this.ending = { ...this.ending, reason: `at that time ${report.problem}` };
     }
     if (isFinished(this.lease)) await this.#host.onFinished(this);
     else this.#stopping = undefined;
@@ -233,7 +246,7 @@ export class LeasedTree {
 
   /** A wrapper has the usual periods already, and SIGTERM cuts its first wait short. */
   #orderPeriods(): void {
-    const usual = this.#host.settings;
+    const usual = this.periods;
     const { eofGraceMs, graceMs } = this.#ladder?.periods ?? usual;
     const isUsual = eofGraceMs <= usual.eofGraceMs && graceMs === usual.graceMs;
     if (!isUsual) this.wrapper?.order({ eofGraceMs, graceMs });

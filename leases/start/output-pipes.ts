@@ -11,41 +11,39 @@ import {
  * Node's own pipes, the host's death would bring SIGPIPE to a save, and to a kept daemon.
  */
 export class OutputPipes {
-  readonly #pairs: SocketPair[];
+  readonly #pairs = new Map<number, SocketPair>();
 
-  /** Undefined where they cannot be made. */
-  static open(): OutputPipes | undefined {
-    const pairs = [openSocketPair(), openSocketPair()].filter((pair) => pair !== undefined);
-    const pipes = new OutputPipes(pairs);
-    if (pairs.length === 2) return pipes;
-    pipes.close();
-    return undefined;
-  }
-
-  private constructor(pairs: SocketPair[]) {
-    this.#pairs = pairs;
-  }
-
-  get writers(): number[] {
-    return this.#pairs.map(({ writer }) => writer);
+  /** Makes a pipe for each of these descriptors of the command's, where it can. */
+  constructor(fds: number[]) {
+    for (const fd of fds) {
+      const pair = openSocketPair();
+      if (pair) this.#pairs.set(fd, pair);
+    }
   }
 
   get readers(): number[] {
-    return this.#pairs.map(({ reader }) => reader);
+    return [...this.#pairs.values()].map(({ reader }) => reader);
+  }
+
+  writerOf(fd: number): number | undefined {
+    return this.#pairs.get(fd)?.writer;
   }
 
   /** For once the wrapper has its copies. */
-  takeStreams(): Socket[] {
-    this.writers.forEach(closeDescriptor);
-    return this.readers.map((fd) => new Socket({ fd, readable: true, writable: false }));
+  takeStream(fd: number): Socket | undefined {
+    const pair = this.#pairs.get(fd);
+    if (pair) closeDescriptor(pair.writer);
+    return pair && new Socket({ fd: pair.reader, readable: true, writable: false });
   }
 
   /** Closing one of two copies would leave the command's writes waiting, where they should fail. */
-  refuse(index: number): void {
-    refuseWrites(Number(this.readers[index]));
+  refuse(fd: number): void {
+    const pair = this.#pairs.get(fd);
+    if (pair) refuseWrites(pair.reader);
   }
 
   close(): void {
-    [...this.writers, ...this.readers].forEach(closeDescriptor);
+    for (const { reader, writer } of this.#pairs.values())
+      [reader, writer].forEach(closeDescriptor);
   }
 }

@@ -1,5 +1,6 @@
-import type { Command } from "../../platform/types.ts";
-import { CHANNEL_VARIABLE, type ChannelRequest } from "../../wrapper/channel.ts";
+import type { StdioOptions } from "node:child_process";
+import type { Command, Limits } from "../../platform/types.ts";
+import { CHANNEL_VARIABLE, type ChannelRequest, type GracePeriods } from "../../wrapper/channel.ts";
 import {
   GATEWAY_VARIABLE,
   KEEP_VARIABLE,
@@ -11,6 +12,9 @@ import type { AcpxProcessLease } from "../store/lease.ts";
 import type { Notes } from "../store/notes.ts";
 import type { Hide } from "./secrets.ts";
 
+/** An entry for each of a command's descriptors, as `child_process` takes them. There are at least three. */
+export type Stdio = Exclude<StdioOptions, string>;
+
 /** What to start under a lease. */
 export type TreeRequest = {
   key: string;
@@ -19,6 +23,18 @@ export type TreeRequest = {
   env: NodeJS.ProcessEnv;
   /** Such a command gets no stdin. A terminal's background jobs outlive it, until it is stopped. */
   role?: AcpxProcessLease["role"];
+  /** Default: three pipes, but none for the stdin of a command that has a role. */
+  stdio?: Stdio;
+  /** What the command leaves runs on after its exit, until the tree is stopped. */
+  linger?: boolean;
+  /** The command stays in this process's group, and so keeps its terminal. */
+  isInHostsGroup?: boolean;
+  ignoredSignals?: number[];
+  /** The folder that `ps` shows for the tree. */
+  shownCwd?: string;
+  /** These take the place of the host's. */
+  limits?: Limits;
+  periods?: Partial<GracePeriods>;
   /** The lease whose memory cap it shares. */
   partOf?: string;
   /**
@@ -34,11 +50,11 @@ export type TreeRequest = {
 
 export function wrapCommand(
   wrapper: Command,
-  { command, isService = false }: TreeRequest,
+  { command, isService = false, periods }: TreeRequest,
   { graceMs, keep, keepShared }: LeaseSettings,
 ): Command {
   const settings = {
-    graceMs,
+    graceMs: periods?.graceMs ?? graceMs,
     keep,
     keepShared,
     parentPid: process.pid,
@@ -49,17 +65,18 @@ export function wrapCommand(
 }
 
 export function channelRequest(
-  { leaseId, role, oomScoreAdj, cgroup, user }: AcpxProcessLease,
+  { leaseId, role, oomScoreAdj, cgroup, user, hostSession }: AcpxProcessLease,
+  { linger, limits, periods, ignoredSignals }: TreeRequest,
   { eofGraceMs, maxMemoryBytes, maxProcesses }: LeaseSettings,
   notes: Notes,
 ): ChannelRequest {
   return {
     hostPid: process.pid,
-    linger: role === "terminal",
-    oomScoreAdj,
-    limits: { maxMemoryBytes, maxProcesses },
+    linger: linger ?? role === "terminal",
+    ...{ hostSession, ignoredSignals, oomScoreAdj },
+    limits: { maxMemoryBytes, maxProcesses, ...limits },
     awaitsCgroup: cgroup !== undefined,
-    eofGraceMs: role ? 0 : eofGraceMs,
+    eofGraceMs: role ? 0 : (periods?.eofGraceMs ?? eofGraceMs),
     user,
     notePath: notes.pathOf(leaseId, "signalled"),
   };

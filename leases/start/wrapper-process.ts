@@ -1,12 +1,11 @@
 import { spawn, type ChildProcess } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
-import type { Duplex, Readable, Writable } from "node:stream";
+import { Readable, type Duplex, type Writable } from "node:stream";
 import { signalName } from "../../platform/exit.ts";
 import { sendSignal } from "../../platform/signal.ts";
 import type { Command, ExitStatus, ProcessSystem } from "../../platform/types.ts";
 import {
-  CHANNEL_FD,
   CHANNEL_VARIABLE,
   type ChannelRequest,
   type HostOrder,
@@ -15,6 +14,7 @@ import {
 import type { Ending } from "../store/ending.ts";
 import { OutputPipes } from "./output-pipes.ts";
 import { DRAIN_MS, drained, Relay, whenClosed } from "./relay.ts";
+import type { Stdio } from "./request.ts";
 
 const STDERR_TAIL_BYTES = 8192;
 const UNREAD_STDERR_BYTES = 1024 * 1024;
@@ -24,7 +24,7 @@ export type SpawnPlan = {
   cwd?: string;
   env: NodeJS.ProcessEnv;
   channel: ChannelRequest;
-  hasInput: boolean;
+  stdio: Stdio;
 };
 
 export type Status = Pick<Ending, "exitCode" | "signal">;
@@ -33,22 +33,29 @@ type Reports = { [Report in WrapperReport as Report["type"]]?: Report & { at: nu
 /** A failure carries an errno's name as its `code`, and the command's words in its message. */
 export async function spawnWrapper(plan: SpawnPlan): Promise<WrapperProcess> {
   const [program, ...args] = plan.command;
-  const pipes = OutputPipes.open();
-  const output = pipes?.writers ?? (["pipe", "pipe"] as const);
-  const request: ChannelRequest = { ...plan.channel, holdsOutput: !!pipes };
+  const pipes = new OutputPipes([1, 2].filter((fd) => plan.stdio[fd] === "pipe"));
+  const channelFd = plan.stdio.length;
+  const request: ChannelRequest = {
+    ...plan.channel,
+    channelFd,
+    descriptors: [...plan.stdio.keys()].filter((fd) => fd > 2 && plan.stdio[fd] !== "ignore"),
+    heldOutput: pipes.readers.map((_, index) => channelFd + 1 + index),
+  };
+  // The wrapper survives whatever hits the host's group, or on Windows libuv's Job. A wrapper whose
+  // command stays in that group leaves it by itself.
+  const detached = request.hostSession === undefined;
   try {
     const child = spawn(program, args, {
       cwd: plan.cwd,
       env: { ...plan.env, [CHANNEL_VARIABLE]: JSON.stringify(request) },
-      stdio: [plan.hasInput ? "pipe" : "ignore", ...output, "pipe", ...(pipes?.readers ?? [])],
-      // The wrapper survives whatever hits the host's group, or on Windows libuv's Job.
-      detached: true,
-      windowsHide: true,
+      stdio: [...plan.stdio.map((how, fd) => pipes.writerOf(fd) ?? how), "pipe", ...pipes.readers],
+      detached,
+      windowsHide: detached,
     });
     if (child.pid === undefined) throw (await once(child, "error"))[0];
-    return new WrapperProcess(child, child.pid, pipes);
+    return new WrapperProcess(child, child.pid, pipes, channelFd);
   } catch (error) {
-    pipes?.close();
+    pipes.close();
     throw error;
   }
 }
@@ -57,6 +64,7 @@ export async function spawnWrapper(plan: SpawnPlan): Promise<WrapperProcess> {
 export class WrapperProcess {
   readonly pid: number;
   readonly stdin: Writable | null;
+  /** Empty, as is `stderr`, if the command writes somewhere else. */
   readonly stdout: Relay;
   readonly stderr: Relay;
   readonly reports: Reports = {};
@@ -66,23 +74,24 @@ export class WrapperProcess {
   readonly commandStarted: Promise<void>;
   /** The command has exited, or nobody is left to say so. */
   readonly commandExited: Promise<void>;
+  /** It has the command's descriptors beyond stdio, and its IPC channel. */
+  readonly child: ChildProcess;
+  /** Called whenever a command in this process's group has been stopped, as by Ctrl-Z. */
+  onPaused: (() => void) | undefined;
   #stderrTail = Buffer.alloc(0);
-  readonly #child: ChildProcess;
   readonly #channel: Duplex;
 
-  constructor(child: ChildProcess, pid: number, pipes?: OutputPipes) {
-    const [stdout, stderr] = (pipes?.takeStreams() ?? [child.stdout, child.stderr]) as [
-      Readable,
-      Readable,
-    ];
-    const channel = (this.#channel = child.stdio[CHANNEL_FD] as Duplex);
-    this.#child = child;
+  constructor(child: ChildProcess, pid: number, pipes: OutputPipes, channelFd: number) {
+    const stdout = pipes.takeStream(1) ?? child.stdout ?? Readable.from([]);
+    const stderr = pipes.takeStream(2) ?? child.stderr ?? Readable.from([]);
+    const channel = (this.#channel = child.stdio[channelFd] as Duplex);
+    this.child = child;
     this.pid = pid;
     this.stdin = child.stdin?.on("error", () => undefined) ?? null;
     this.stdout = new Relay(stdout);
     this.stderr = new Relay(stderr, UNREAD_STDERR_BYTES);
-    this.stdout.onAbandon = () => pipes?.refuse(0);
-    this.stderr.onAbandon = () => pipes?.refuse(1);
+    this.stdout.onAbandon = () => pipes.refuse(1);
+    this.stderr.onAbandon = () => pipes.refuse(2);
     stderr.on("data", (chunk: Buffer) => {
       this.#stderrTail = Buffer.concat([this.#stderrTail, chunk]).subarray(-STDERR_TAIL_BYTES);
     });
@@ -103,7 +112,7 @@ export class WrapperProcess {
   }
 
   get isRunning(): boolean {
-    return this.#child.exitCode === null && this.#child.signalCode === null;
+    return this.child.exitCode === null && this.child.signalCode === null;
   }
 
   get stderrTail(): string {
@@ -117,13 +126,13 @@ export class WrapperProcess {
   }
 
   get ownStatus(): Status {
-    const { exitCode, signalCode } = this.#child;
+    const { exitCode, signalCode } = this.child;
     return { ...(exitCode !== null && { exitCode }), ...(signalCode && { signal: signalCode }) };
   }
 
   /** Asks for the teardown. It needs no listing and no file descriptor. */
   async terminate(system: ProcessSystem): Promise<boolean> {
-    const target = { ownChild: this.#child };
+    const target = { ownChild: this.child };
     const outcome = await sendSignal(system, target, "SIGTERM");
     await sendSignal(system, target, "SIGCONT");
     return outcome === "sent";
@@ -138,13 +147,14 @@ export class WrapperProcess {
     const limitMs = isEmpty && !hasSpared ? DRAIN_MS.free : DRAIN_MS.perhapsHeld;
     await Promise.all([this.stdout, this.stderr].map((relay) => relay.drain(limitMs, hasSpared)));
     // One that is beyond reach must not keep the host alive.
-    this.#child.unref();
+    this.child.unref();
   }
 
   #take(line: string): void {
     try {
       const report = JSON.parse(line) as WrapperReport;
       Object.assign(this.reports, { [report.type]: { ...report, at: performance.now() } });
+      if (report.type === "paused") this.onPaused?.();
     } catch {
       // A script of the user's in front of the wrapper may write here too.
     }

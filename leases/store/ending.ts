@@ -1,4 +1,5 @@
-import { z } from "zod";
+import * as z from "zod";
+import type { Cost } from "../../platform/types.ts";
 
 const CAUSES = {
   closed: "it was closed",
@@ -11,6 +12,7 @@ const CAUSES = {
   idle: "it was released for being idle",
   evicted: "it was released to make room for another session",
   memory: "it was stopped for using too much memory",
+  timeout: "it was stopped at its time limit",
 };
 const MAX_REASON_CHARS = 1000;
 
@@ -26,10 +28,17 @@ export type Ending = {
   signal?: string;
   /** The most that it was seen to use, where it was measured. */
   peakMemoryBytes?: number;
+  /** The CPU time of all its processes, where it was measured. */
+  cpuMs?: number;
 };
 
 /** Why a tree is to end. */
 export type Intent = Pick<Ending, "cause" | "reason" | "stoppedBy">;
+
+export const costSchema = z.object({
+  cpuMs: z.number().optional(),
+  peakMemoryBytes: z.number().optional(),
+});
 
 export const endingSchema = z.object({
   cause: z.enum(Object.keys(CAUSES) as Ending["cause"][]),
@@ -37,7 +46,7 @@ export const endingSchema = z.object({
   stoppedBy: z.string().optional(),
   exitCode: z.number().optional(),
   signal: z.string().optional(),
-  peakMemoryBytes: z.number().optional(),
+  ...costSchema.shape,
 }) satisfies z.ZodType<Ending>;
 
 /** Cuts a caller's words to what a lease has room for. */
@@ -46,10 +55,22 @@ export function intentOf(cause: Ending["cause"], reason?: unknown): Intent {
   return { cause, ...(hasWords && { reason: reason.slice(0, MAX_REASON_CHARS) }) };
 }
 
+/** Each measure can miss something and none counts too much, so the highest is the best. */
+export function highestOf(...measures: (Cost | undefined)[]): Cost {
+  const highest = (field: keyof Cost): number =>
+    Math.ceil(measures.reduce((most, each) => Math.max(most, each?.[field] ?? 0), 0));
+  const [cpuMs, peakMemoryBytes] = [highest("cpuMs"), highest("peakMemoryBytes")];
+  return { ...(peakMemoryBytes > 0 && { peakMemoryBytes }), ...(cpuMs > 0 && { cpuMs }) };
+}
+
 /** Nobody asked for this ending, and it was not a clean exit. */
 export function isFailure({ cause, exitCode }: Ending): boolean {
   if (cause === "exited") return exitCode !== 0;
-  return ["failed-to-start", "wrapper-died", "host-died", "memory"].includes(cause);
+  return ["failed-to-start", "wrapper-died", "host-died", "memory", "timeout"].includes(cause);
+}
+
+export function isByLimit({ cause, stoppedBy }: Intent): boolean {
+  return cause === "memory" || cause === "timeout" || stoppedBy === "maxProcesses";
 }
 
 export function describeEnding(ending: Ending): string {

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, statSync, unlinkSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
-import { z } from "zod";
+import * as z from "zod";
 import { retryWhileBusy } from "../../platform/busy-file.ts";
 import { errorCode, errorMessage } from "../../platform/errors.ts";
 import { createPacer } from "../../platform/pace.ts";

@@ -1,7 +1,7 @@
 /** A host's settings, left where a command that runs beside it, or after it, can obey them. */
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import { z } from "zod";
+import * as z from "zod";
 import { describeFailure, UNREADABLE, versioned } from "./files.ts";
 import type { StateDir } from "./state-dir.ts";
 

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { link } from "node:fs/promises";
 import { join } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { retryWhileBusy } from "../../platform/busy-file.ts";
 import { errorCode } from "../../platform/errors.ts";
 import { removeFile, UNREADABLE, versioned } from "./files.ts";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { describeEnding, endingSchema } from "./ending.ts";
 
 /** These end a turn, and leave its tree. */
@@ -11,7 +11,7 @@ const CAUSES = {
 export const interruptionSchema = z.object({
   /** In Unix milliseconds. Where the host died, this is when that was found. */
   at: z.number(),
-  cause: endingSchema.shape.cause.or(z.enum(["cancelled", "timeout", "stalled"])),
+  cause: endingSchema.shape.cause.or(z.enum(["cancelled", "stalled"])),
 });
 
 /** When and why a turn ended without its agent's answer. */

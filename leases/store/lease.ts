@@ -1,5 +1,5 @@
 import { hash } from "node:crypto";
-import { z } from "zod";
+import * as z from "zod";
 import type { ProcessIdentity, Realm } from "../../platform/types.ts";
 import { endingSchema, type Ending } from "./ending.ts";
 
@@ -30,6 +30,12 @@ export type AcpxProcessLease = {
   /** Absent for an agent, and for a supervisor's command. */
   role?: "terminal" | "probe";
   rootBirth?: string;
+  /** Set if the command shares its host's session and group, as it does in a terminal. */
+  hostSession?: number;
+  /** Where a supervisor's command was started. An agent's folder is in its session's record. */
+  cwd?: string;
+  /** The waits of this tree, if they are not its host's. */
+  periods?: { eofGraceMs?: number; graceMs?: number };
   adapterPid?: number;
   /** Executables to spare, on top of the default ones. */
   keep?: string[];
@@ -53,7 +59,7 @@ export type AcpxProcessLease = {
 };
 
 const birth = z.string().regex(/^\d{1,30}$/);
-const identity = z.object({ pid: z.int32().positive(), birth });
+export const identitySchema = z.object({ pid: z.int32().positive(), birth });
 const processes = z.array(z.object({ pid: z.int32(), name: z.string() }));
 const signallablePid = z.int32().min(2);
 
@@ -69,12 +75,15 @@ export const leaseSchema = z.object({
   startedAt: z.number(),
   state: z.enum(["open", "closing", "closed", "lost"]),
   realm: z.object({ machine: z.string(), boot: z.string(), namespace: z.string() }).optional(),
-  host: identity.optional(),
-  hostThread: identity.optional(),
+  host: identitySchema.optional(),
+  hostThread: identitySchema.optional(),
   controllerId: z.string().optional(),
   abandonedAt: z.number().optional(),
   role: z.enum(["terminal", "probe"]).optional(),
   rootBirth: birth.optional(),
+  hostSession: z.int32().optional(),
+  cwd: z.string().optional(),
+  periods: z.object({ eofGraceMs: z.int32(), graceMs: z.int32() }).partial().optional(),
   adapterPid: signallablePid.optional(),
   keep: z.array(z.string()).optional(),
   keepShared: z.boolean().optional(),

@@ -1,4 +1,4 @@
-import { existsSync, realpathSync } from "node:fs";
+import { existsSync, realpathSync, statSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { createEmitter, type Emit } from "../events.ts";
 import { makePrivateFolder, StateFiles, unwritable } from "./files.ts";
@@ -36,6 +36,19 @@ export async function createStateDir(stateDir: string, onEvent?: Emit): Promise<
     throw unwritable(stateDir, error);
   });
   return openStateDir(stateDir, onEvent);
+}
+
+/** Our files are private, so a host could not read those that root wrote for it. */
+export function assertOwnStateDir(stateDir: string): void {
+  if (process.geteuid?.() !== 0) return;
+  const owner = [join(stateDir, "instance.json"), stateDir]
+    .map((path) => statSync(path, { throwIfNoEntry: false })?.uid)
+    .find((uid) => uid !== undefined);
+  if (!owner) return;
+  throw new Error(
+    `${stateDir} belongs to user ${owner}, who could not read what root writes there. ` +
+      `Nothing was changed. Run this as that user, for example with: sudo -u '#${owner}'`,
+  );
 }
 
 export function canonical(path: string): string {

@@ -13,8 +13,8 @@ import { ORDERS_VARIABLE, type Orders } from "./orders.ts";
 /** For a wrapper on a busy machine. */
 const WRAPPER_MARGIN_MS = 1500;
 
-async function reapController({ stateDir, controllerId, periods }: Orders): Promise<void> {
-  const eofGraceEnd = performance.now() + periods.eofGraceMs;
+async function reapController({ stateDir, controllerId, periods: usual }: Orders): Promise<void> {
+  const start = performance.now();
   const state = openStateDir(stateDir);
   const leases = (await state.leases.unfinished()).filter((l) => l.controllerId === controllerId);
   const observer = observeState(await loadPlatform(), state, leases[0]?.gatewayInstanceId ?? "");
@@ -23,6 +23,8 @@ async function reapController({ stateDir, controllerId, periods }: Orders): Prom
 
   await Promise.all(
     leases.map(async (lease) => {
+      const periods = { ...usual, ...lease.periods };
+      const eofGraceEnd = start + periods.eofGraceMs;
       await waitForWrapper(observer.system, lease, eofGraceEnd + periods.graceMs);
       const intent = await unitStop;
       if (intent && !state.notes.has(lease.leaseId, "stop")) {

@@ -16,7 +16,7 @@ const F_SETFD = 2;
 const F_GETFL = 3;
 const F_SETFL = 4;
 const WNOHANG = 1;
-const RUSAGE = { longs: 18, peakKib: 4 };
+const RUSAGE_LONGS = 18;
 const POSIX_SPAWN_SETSIGDEF = 0x04;
 const POSIX_SPAWN_SETSIGMASK = 0x08;
 const POSIX_SPAWN_SETSID = 0x80;
@@ -33,6 +33,9 @@ export type SpawnOptions = {
   descriptors: readonly number[];
   onSpawned?: (pid: number) => void;
 };
+
+/** Its figures include those of the children that it has collected. */
+type EndedChild = { pid: number; status: ExitStatus; peakBytes: number; cpuMs: number };
 
 export type LinuxCalls = {
   /** Undefined if no process has this pid. */
@@ -55,7 +58,7 @@ export type LinuxCalls = {
   /** Starts a command with this very environment, and the default action for every other signal. */
   spawn(command: Command, options: SpawnOptions): number;
   /** Collects one child that has ended, or says why there is none. */
-  reapChild(): { pid: number; status: ExitStatus; peakBytes: number } | "all running" | "childless";
+  reapChild(): EndedChild | "all running" | "childless";
 };
 
 export function bindLinuxCalls(koffi: Koffi): LinuxCalls {
@@ -146,14 +149,15 @@ export function bindLinuxCalls(koffi: Koffi): LinuxCalls {
     },
     reapChild() {
       const status = new Int32Array(1);
-      const usage = new BigInt64Array(RUSAGE.longs);
+      const usage = new BigInt64Array(RUSAGE_LONGS);
       const pid = wait4(-1, status, WNOHANG, usage);
       if (pid <= 0) return pid === 0 ? "all running" : "childless";
       const word = Number(status[0]);
-      const peakBytes = Number(usage[RUSAGE.peakKib]) * 1024;
+      const [userS = 0n, userUs = 0n, systemS = 0n, systemUs = 0n, peakKib = 0n] = usage;
       return {
         pid,
-        peakBytes,
+        peakBytes: Number(peakKib) * 1024,
+        cpuMs: Number(userS + systemS) * 1000 + Number(userUs + systemUs) / 1000,
         status: word & 0x7f ? { signal: word & 0x7f } : { code: (word >> 8) & 0xff },
       };
     },

@@ -12,7 +12,7 @@ import type {
 } from "../types.ts";
 import type { LinuxCalls, SpawnOptions } from "./calls.ts";
 import { withCgroup } from "./cgroups/enter.ts";
-import { findInheritedDescriptors, handOnIpc, rememberOutput } from "./inherited.ts";
+import { findInheritedDescriptors, readIpcVariables, rememberOutput } from "./inherited.ts";
 import { listOwnTree } from "./list.ts";
 import { withOomScore } from "./oom.ts";
 import { readStat, withDetails } from "./proc.ts";
@@ -24,18 +24,21 @@ import { readStat, withDetails } from "./proc.ts";
 export function contain(
   calls: LinuxCalls,
   command: Command,
-  { mark, oomScoreAdj, cgroup, inTerminal, passesDescriptors, ...forSpawn }: ContainOptions,
+  { mark, oomScoreAdj, cgroup, inTerminal, descriptors: wanted = [], ...forSpawn }: ContainOptions,
 ): Container {
   const adapter: OwnChild = { exitCode: null, signalCode: null };
   const exited = Promise.withResolvers<ExitStatus>();
   const change = new Alarm();
   let peakBytes = 0;
+  const cost = { cpuMs: 0, peakMemoryBytes: 0 };
 
   /** True when no child is left. */
   function reap(): boolean {
     for (;;) {
       const child = calls.reapChild();
       if (typeof child === "string") return child === "childless";
+      cost.cpuMs += child.cpuMs;
+      cost.peakMemoryBytes = Math.max(cost.peakMemoryBytes, child.peakBytes);
       if (child.pid === adapter.pid) {
         adapter.pid = undefined;
         peakBytes = child.peakBytes;
@@ -54,8 +57,8 @@ export function contain(
   if (mark !== undefined) calls.setMark(mark);
   calls.dropKeepLimit();
   process.on("SIGCHLD", reap);
-  const descriptors = passesDescriptors ? findInheritedDescriptors() : [];
-  if (passesDescriptors && process.channel) handOnIpc();
+  const descriptors = wanted === "inherited" ? findInheritedDescriptors() : wanted;
+  if (process.channel) Object.assign(process.env, readIpcVariables());
   const options = { ...forSpawn, inNewSession: !inTerminal, descriptors };
   const { adapterPid, isInCgroup } = withCgroup(cgroup, (isInCgroup) => ({
     adapterPid: withOomScore(oomScoreAdj, () => spawn(calls, command, options)),
@@ -86,6 +89,7 @@ export function contain(
     countsMembers: !hasStrangers,
     isInCgroup,
     peakBytes: () => peakBytes,
+    cost: () => cost,
     isEmpty: reap,
     writesOutput: ({ pid }) => writesOutput(pid),
     async list() {

@@ -8,13 +8,14 @@ import { contain } from "./container.ts";
 import { deliverAtDeath } from "./death-signal.ts";
 import { findGaps } from "./gaps.ts";
 import { isStillChild } from "./hidden.ts";
-import { findIgnoredSignals } from "./inherited.ts";
+import { findIgnoredSignals, takeInherited } from "./inherited.ts";
 import { listProcesses } from "./list.ts";
 import { createMeter } from "./meter.ts";
 import { resetOomScore, shedOomScore } from "./oom.ts";
 import { assertOwnProc, listsChildren, readProcess, readThisThread, TICK_MS } from "./proc.ts";
 import { readLinuxRealm } from "./realm.ts";
 import { shareListings } from "./share.ts";
+import { findPorts } from "./sockets.ts";
 import { survey } from "./survey.ts";
 import { readUsage } from "./usage.ts";
 
@@ -32,6 +33,7 @@ export function createLinuxPlatform(): Platform {
     find: (pid) => Promise.resolve(pid).then(readProcess),
     list: shareListings((query) => listProcesses(calls, query)),
     usage: readUsage,
+    findPorts,
     createMeter: listsChildren() ? () => createMeter(calls.pageBytes()) : undefined,
     gaps: (hostPid) => findGaps(calls, hostPid),
     thisThread: readThisThread,
@@ -41,6 +43,7 @@ export function createLinuxPlatform(): Platform {
     resetOomScore,
     shedOomScore,
     findIgnoredSignals,
+    takeInherited,
     watchParent(expectedPid, onDeath) {
       const parentPid = expectedPid ?? process.ppid;
       // A parent outside this pid namespace has no pid here, and cannot be watched.

@@ -1,10 +1,15 @@
 /** What this process was given by its caller, and Node has hidden or reset since. */
 import { fstatSync, readdirSync, readlinkSync, statSync, type Stats } from "node:fs";
 import { constants } from "node:os";
+import { call } from "../koffi.ts";
+import type { Inheritance } from "../types.ts";
 import { read } from "./proc.ts";
 
 const FIRST_REAL_TIME = 34;
 const LAST_SIGNAL = 64;
+const F_SETFD = 2;
+const FD_CLOEXEC = 1;
+const F_DUPFD_CLOEXEC = 1030;
 
 /**
  * Node resets every signal but the real-time ones before any script runs. A caller that ignores one
@@ -50,12 +55,25 @@ export function findInheritedDescriptors(): number[] {
     .map(({ fd }) => fd);
 }
 
-/** Node has taken these variables, and would read the channel that they name. */
-export function handOnIpc(): void {
-  for (const entry of read("self", "environ")?.match(/(?<=^|\0)NODE_CHANNEL_[^\0]*/g) ?? []) {
-    const [name = "", value] = entry.split("=");
-    process.env[name] = value;
-  }
+/** Call it before the event loop turns, or Node reads the first messages on an IPC channel. */
+export function takeInherited(): Inheritance {
+  const fcntl = call.bind(null, "int fcntl(int, int, long)");
+  const descriptors = new Map(findInheritedDescriptors().map((fd) => [fd, fd]));
+  // Node does this only for low numbers, and no helper of this process must hold a pipe open.
+  for (const fd of descriptors.keys()) fcntl(fd, F_SETFD, FD_CLOEXEC);
+  if (!process.channel) return { descriptors, env: {} };
+
+  const env = readIpcVariables();
+  const channel = Number(env.NODE_CHANNEL_FD);
+  descriptors.set(channel, fcntl(channel, F_DUPFD_CLOEXEC, 3));
+  process.disconnect();
+  return { descriptors, env };
+}
+
+/** The variables that name this process's IPC channel, which Node has taken out of `process.env`. */
+export function readIpcVariables(): NodeJS.ProcessEnv {
+  const entries = read("self", "environ")?.match(/(?<=^|\0)NODE_CHANNEL_[^\0]*/g) ?? [];
+  return Object.fromEntries(entries.map((entry) => entry.split("=") as [string, string]));
 }
 
 /** Gives a test of whether a process's stdout is what this one's stdout or stderr is now. */

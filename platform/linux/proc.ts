@@ -27,7 +27,13 @@ export function readProcess(pid: number): LiveProcess | undefined {
   return entry?.zombie ? undefined : entry?.process;
 }
 
-export type Stat = { process: LiveProcess; zombie: boolean; cpuTicks: number; childTicks: number };
+export type Stat = {
+  process: LiveProcess;
+  zombie: boolean;
+  cpuTicks: number;
+  childTicks: number;
+  threadCount: number;
+};
 
 export function readStat(pid: number): Stat | undefined {
   const stat = read(pid, "stat");
@@ -45,6 +51,7 @@ export function readStat(pid: number): Stat | undefined {
     zombie: state === "X" || (state === "Z" && Number(threads) <= 1),
     cpuTicks: Number(fields[11]) + Number(fields[12]),
     childTicks: Number(fields[13]) + Number(fields[14]),
+    threadCount: Number(threads),
     process: {
       pid,
       birth,

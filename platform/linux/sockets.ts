@@ -1,7 +1,8 @@
-/** Who is connected to a process, through the sockets that it listens on. */
+/** The sockets that a process listens on, and who is connected to them. */
 import { readdirSync, readlinkSync } from "node:fs";
 import { closeDescriptor } from "../descriptors.ts";
 import { call } from "../koffi.ts";
+import { createPacer } from "../pace.ts";
 import { read } from "./proc.ts";
 
 const TCP = { established: "01", listening: "0A" };
@@ -32,13 +33,36 @@ export function clientsOf(pid: number): (number | undefined)[] {
   return [...tcpClients(pid, own), ...unixClients(pid, own)];
 }
 
+/** The table of sockets is slow to read, so the processes of one network namespace share it. */
+export async function findPorts(pids: readonly number[]): Promise<Map<number, number[]>> {
+  const pace = createPacer();
+  const tables = new Map<string | undefined, ReturnType<typeof readTcp>>();
+  const found = new Map<number, number[]>();
+  for (const pid of pids) {
+    const own = new Set(socketsOf(pid));
+    const namespace = read(pid, "ns/net", readlinkSync);
+    if (own.size === 0) continue;
+    const listeners =
+      tables.get(namespace) ?? readTcp(pid).filter(({ state }) => state === TCP.listening);
+    tables.set(namespace, listeners);
+    const ports = listeners.filter(({ inode }) => own.has(inode)).map(({ near }) => near);
+    if (ports.length > 0)
+      found.set(
+        pid,
+        [...new Set(ports)].sort((a, b) => a - b),
+      );
+    await pace();
+  }
+  return found;
+}
+
 export function isConnected(pid: number): boolean {
   const own = new Set(socketsOf(pid));
   return readTcp(pid).some(({ state, inode }) => state === TCP.established && own.has(inode));
 }
 
-function readTcp(pid: number): { near: string; far: string; state?: string; inode: number }[] {
-  const portOf = (address = ""): string => address.slice(address.indexOf(":"));
+function readTcp(pid: number): { near: number; far: number; state?: string; inode: number }[] {
+  const portOf = (address = ""): number => Number.parseInt(address.slice(-4), 16);
   return [...readTable(pid, "tcp"), ...readTable(pid, "tcp6")].map((row) => ({
     near: portOf(row[1]),
     far: portOf(row[2]),

@@ -13,7 +13,7 @@ export async function readUsage(
     const stat = readStat(pid);
     if (stat?.process.birth === birth && !stat.zombie) {
       const [cpuMs, childCpuMs] = [stat.cpuTicks * TICK_MS, stat.childTicks * TICK_MS];
-      usages.set(pid, { ...memory, cpuMs, childCpuMs });
+      usages.set(pid, { ...memory, cpuMs, childCpuMs, threadCount: stat.threadCount });
     }
     await pace();
   }

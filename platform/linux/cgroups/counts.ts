@@ -1,7 +1,7 @@
 /** What the kernel has counted in a cgroup. */
 import { watch } from "node:fs";
 import { join } from "node:path";
-import { homeOf, lineOf, read, readCounts } from "./files.ts";
+import { cgroupOf, homeOf, lineOf, read, readCounts } from "./files.ts";
 
 export type CgroupUsage = {
   /** Without the caches that the kernel would drop to make room. */
@@ -12,11 +12,11 @@ export type CgroupUsage = {
 };
 
 export type CgroupEvents = {
-  /** It was at its own limit, and nothing could be dropped. */
-  ranOutOfMemory: boolean;
+  /** How often it was at its own limit, and nothing could be dropped. */
+  timesOutOfMemory: number;
   /** For lack of memory in it, or anywhere above it. */
   kills: number;
-  refusedFork: boolean;
+  refusedForks: number;
 };
 
 export function readCgroupUsage(cgroup: string): CgroupUsage | undefined {
@@ -35,7 +35,13 @@ export function readCgroupUsage(cgroup: string): CgroupUsage | undefined {
 export function readEvents(cgroup: string): CgroupEvents | undefined {
   const { oom, oom_kill: kills = 0 } = readCounts(cgroup, "memory.events");
   if (oom === undefined) return undefined;
-  return { ranOutOfMemory: oom > 0, kills, refusedFork: !!readCounts(cgroup, "pids.events").max };
+  const { max: refusedForks = 0 } = readCounts(cgroup, "pids.events");
+  return { timesOutOfMemory: oom, kills, refusedForks };
+}
+
+/** A process can move itself out, as a snap or Chrome does. One that is gone has not. */
+export function hasLeft(cgroup: string, pid: number): boolean {
+  return !lineOf(cgroupOf(pid) ?? cgroup).includes(cgroup);
 }
 
 /** Returns the means to stop. It may never call back, since a user has only so many watches. */

@@ -1,0 +1,102 @@
+/**
+ * This process stands where its caller expects the command to be. The command stays in the same
+ * group, so it has the keyboard itself. What is sent to this process alone is passed on.
+ */
+import { constants } from "node:os";
+import { intentOf, type LeasedTree, type WrapperProcess } from "../leases/internal.ts";
+import { stopBy } from "../platform/exit.ts";
+import { ignoreSignal } from "../platform/rare-signals.ts";
+import { sendSignal } from "../platform/signal.ts";
+import {
+  foregroundGroup,
+  giveTerminalTo,
+  groupOf,
+  HAS_JOB_CONTROL,
+  reclaimTerminal,
+} from "../platform/terminal.ts";
+import type { ProcessSystem } from "../platform/types.ts";
+import { Witness } from "./witness.ts";
+
+const ENDING: NodeJS.Signals[] = ["SIGTERM", "SIGHUP"];
+const STOPPING: NodeJS.Signals[] = ["SIGTSTP", "SIGTTIN", "SIGTTOU"];
+const PASSED_ON: NodeJS.Signals[] = [
+  ...(["SIGINT", "SIGQUIT", "SIGWINCH", "SIGCONT"] as const),
+  ...(["SIGUSR1", "SIGUSR2", "SIGALRM"] as const),
+];
+
+export class Job {
+  #stopSignal: NodeJS.Signals | undefined;
+  readonly #started = Promise.withResolvers<WrapperProcess>();
+  readonly #group = groupOf(0);
+  /** Otherwise the caller is a script or a program, which is a part of the job. */
+  readonly #callerIsShell = groupOf(process.ppid) !== this.#group;
+  readonly #hadTerminal = foregroundGroup() === this.#group;
+  readonly #witness: Witness | undefined;
+  readonly #system: ProcessSystem;
+  readonly #tree: LeasedTree;
+
+  /** Listens from now on. A signal that comes before the command has started waits for it. */
+  constructor(system: ProcessSystem, tree: LeasedTree) {
+    this.#system = system;
+    this.#tree = tree;
+    if (!HAS_JOB_CONTROL) {
+      // On Windows the command shares the console, and so has Ctrl-C itself.
+      process.on("SIGINT", () => undefined);
+      return;
+    }
+    this.#listen([...ENDING, ...PASSED_ON]);
+    this.#witness = new Witness([...ENDING, ...PASSED_ON, ...STOPPING]);
+  }
+
+  /** Until now Ctrl-Z has stopped the wrapper too, and had to stop this process with it. */
+  follow(wrapper: WrapperProcess): void {
+    if (!HAS_JOB_CONTROL) return;
+    this.#listen(STOPPING);
+    this.#started.resolve(wrapper);
+    wrapper.onPaused = () => void this.#stopWithCommand();
+    if (wrapper.reports.paused) void this.#stopWithCommand();
+  }
+
+  async finish(): Promise<void> {
+    // This process may now be in the background, and still has to use the terminal.
+    ignoreSignal(constants.signals.SIGTTOU);
+    if (!this.#callerIsShell && this.#hadTerminal) reclaimTerminal(this.#group);
+    await this.#witness?.dismiss();
+  }
+
+  #listen(signals: NodeJS.Signals[]): void {
+    for (const signal of signals) {
+      const number = constants.signals[signal];
+      if (this.#tree.request.ignoredSignals?.includes(number)) ignoreSignal(number);
+      else process.on(signal, () => void this.#passOn(signal));
+    }
+  }
+
+  async #passOn(signal: NodeJS.Signals): Promise<void> {
+    const tree = this.#tree;
+    if (STOPPING.includes(signal)) this.#stopSignal = signal;
+    if (ENDING.includes(signal)) tree.intend(intentOf("closed", `exec was sent ${signal}`));
+    const wrapper = await this.#started.promise;
+    const hadExited = !!wrapper.reports.exited;
+    // A command that is a shell has made a group of its own.
+    const commandsGroup = groupOf(tree.lease.adapterPid ?? 0);
+    const isInGroup = commandsGroup === this.#group;
+    const hasHadIt = (await this.#witness?.hasHeard(signal)) && isInGroup;
+
+    if (signal === "SIGCONT" && !isInGroup && foregroundGroup() === this.#group && !hadExited) {
+      giveTerminalTo(commandsGroup);
+    }
+    if (!hasHadIt) await sendSignal(this.#system, { ownChild: wrapper.child }, signal);
+    if (ENDING.includes(signal)) void tree.stop();
+  }
+
+  /** A shell watches this process, and continues the whole group. */
+  async #stopWithCommand(): Promise<void> {
+    const signal = this.#stopSignal ?? (foregroundGroup() === undefined ? undefined : "SIGTSTP");
+    const command = await this.#system
+      .find(this.#tree.lease.adapterPid ?? 0)
+      .catch(() => undefined);
+    this.#stopSignal = undefined;
+    if (signal && this.#callerIsShell && command?.stopped) stopBy(signal);
+  }
+}

@@ -1,0 +1,49 @@
+/** What a host that runs for days does once, or on a timer. Each `exec` is short, so they take it in turns. */
+import { join } from "node:path";
+import * as z from "zod";
+import { namesIn, UNREADABLE, versioned } from "../leases/internal.ts";
+import type { LeaseHost, StateDir, Verified } from "../leases/internal.ts";
+
+const REAP_INTERVAL_MS = 60 * 60_000;
+/** By how much the finished leases may exceed their cap before the hour is up. */
+const OVERSHOOT = 1.1;
+
+const schema = z.object({
+  /** A copy that was never flushed can be damaged by a crash of the machine, with no change of its stamp. */
+  boot: z.string(),
+  verified: z.record(z.string(), z.string().optional()),
+  reapedAt: z.number(),
+});
+
+export class Upkeep {
+  /** The wrapper's files that need not be compared with the package's again. */
+  readonly verified: Verified;
+  readonly #stored: z.infer<typeof schema> | undefined | typeof UNREADABLE;
+  readonly #path: string;
+  readonly #boot: string;
+
+  constructor({ path, files }: StateDir, boot: string) {
+    this.#path = join(path, "exec.json");
+    this.#boot = boot;
+    const stored = (this.#stored = files.read(this.#path, versioned(schema)));
+    this.verified = stored !== UNREADABLE && stored?.boot === boot ? { ...stored.verified } : {};
+  }
+
+  /** Reaps and expires, if that is due. Never rejects. */
+  async run(host: LeaseHost): Promise<void> {
+    const { state, settings } = host;
+    const stored = this.#stored === UNREADABLE ? undefined : this.#stored;
+    try {
+      const isDue =
+        Math.abs(Date.now() - (stored?.reapedAt ?? 0)) > REAP_INTERVAL_MS ||
+        namesIn(state.leases.finishedFolder).length > settings.maxFinishedLeases * OVERSHOOT;
+      const reapedAt = isDue ? Date.now() : stored?.reapedAt;
+      const next = { boot: this.#boot, verified: this.verified, reapedAt };
+      const hasChanged = JSON.stringify(next) !== JSON.stringify(stored);
+      if (hasChanged && this.#stored !== UNREADABLE) await state.files.write(this.#path, next);
+      if (isDue) await host.reap();
+    } catch {
+      // The next command tries again, and this one's own outcome is what its caller needs.
+    }
+  }
+}
