@@ -14,7 +14,7 @@ const MAY_IMPORT = {
   wrapper: ["platform/"],
   leases: ["platform/", "wrapper/protocol", "wrapper/channel", "wrapper/keep"],
   mcp: ["leases/internal", "leases/not-bundled", "platform/environment", "platform/errors"],
-  exec: ["leases/internal", "platform/"],
+  exec: ["leases/internal", "leases/standby", "platform/"],
   owners: BELOW_SESSIONS,
   conversations: [...BELOW_SESSIONS, "owners/index"],
   acpx: [...BELOW_SESSIONS, "owners/index", "conversations/index"],
@@ -27,7 +27,7 @@ const MAY_IMPORT = {
     "sessions/index",
   ],
   operator: ["controller/stored", "leases/internal", "platform/"],
-  cli: [...ENTRIES, "exec/index", "platform/"],
+  cli: [...ENTRIES, "exec/index", "exec/begin", "platform/"],
   plugin: [
     ...ENTRIES,
     "cli/commands",

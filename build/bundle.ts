@@ -33,16 +33,28 @@ export async function bundleReaper(): Promise<void> {
 export async function bundleExec(): Promise<void> {
   await build({
     ...ONE_SCRIPT,
-    ...{ entryPoints: ["cli/exec.ts"], outfile: "dist/cli/exec.cjs", minify: true },
-    define: { ...ONE_SCRIPT.define, "import.meta.url": "__filename" },
-    plugins: [withoutBundleCheck],
+    ...{ entryPoints: ["cli/exec.ts"], outfile: "dist/cli/exec.cjs", format: "iife", minify: true },
+    // `cli/exec-loader.ts` calls this function, and reads its text as ASCII.
+    banner: { js: "(function (require, __filename, loader) {" },
+    footer: { js: "})" },
+    plugins: [insidePackage],
   });
 }
 
-/** That check is for other people's bundles. Ours lies inside the package, and so finds its programs. */
-const withoutBundleCheck: Plugin = {
-  name: "without-bundle-check",
-  setup: (bundler) => bundler.onLoad({ filter: /not-bundled\.ts$/ }, () => ({ contents: "" })),
+/** This bundle knows where it lies, so it needs neither the search for the package nor the check against bundling. */
+const insidePackage: Plugin = {
+  name: "inside-package",
+  setup(bundler) {
+    bundler.onLoad({ filter: /not-bundled\.ts$/ }, () => ({ contents: "" }));
+    bundler.onLoad({ filter: /start.package\.ts$/ }, () => ({
+      contents: 'export const PACKAGE = require("node:path").join(__filename, "..", "..", "..");',
+    }));
+    // A module of which nothing is used would still build its schemas.
+    bundler.onResolve({ filter: /^\..*(?:spawn.\w+|supervisor)\.ts$/ }, ({ path, resolveDir }) => ({
+      path: resolve(resolveDir, path),
+      sideEffects: false,
+    }));
+  },
 };
 
 const PLUGIN: BuildOptions = {

@@ -1,11 +1,12 @@
 import { basename } from "node:path";
 import { parseArgs } from "node:util";
+import { execStateDir } from "../exec/begin.ts";
 import type { Execution } from "../exec/index.ts";
 import { onlyGiven, programOf, treeLimits } from "../leases/internal.ts";
 import { errorMessage } from "../platform/errors.ts";
 import { findUndecodable } from "../platform/raw-arguments.ts";
 import { UsageError } from "./exit.ts";
-import { execStateDir, readStateDir } from "./places.ts";
+import { readStateDir } from "./places.ts";
 
 export const HELP = `Usage: acpx-lifecycle exec [options] -- COMMAND [ARG...]
 

@@ -1,79 +1,30 @@
 /**
- * `acpx-lifecycle exec`. It is built into one small script, since its start is added to every command's.
+ * `acpx-lifecycle exec`. It is built into one script, since its start is added to every command's.
  * Touching `process.stdout` or `process.stderr` could make a pipe non-blocking for the command too.
  */
-import { writeSync } from "node:fs";
-import { execute, type Outcome } from "../exec/index.ts";
-import { describeEnding, isByLimit, StartError, type LifecycleEvent } from "../leases/internal.ts";
-import { errorMessage } from "../platform/errors.ts";
-import { escapeControls } from "../platform/escape.ts";
+import { begin, execStateDir } from "../exec/begin.ts";
 import { exitWith } from "../platform/exit.ts";
-import { assertSupportedNode } from "../platform/node-version.ts";
+import { findAddon, preferAddon } from "../platform/koffi.ts";
 import { setOwnName } from "../platform/own-name.ts";
-import { isTerminal } from "../platform/terminal.ts";
 import type { ExitStatus } from "../platform/types.ts";
-import { HELP, parseExecArguments } from "./exec-arguments.ts";
-import { EXIT, UsageError } from "./exit.ts";
+import type { Loader } from "./exec-loader.ts";
 
-const CODES = { timedOut: 124, failed: 125, cannotRun: 126, notFound: 127 };
-const STDERR = 2;
+declare const loader: Loader;
 
-async function exec(args: string[]): Promise<ExitStatus> {
-  assertSupportedNode();
-  const execution = parseExecArguments(args);
-  if (execution === "help") {
-    writeSync(1, `${HELP}\n`);
-    return { code: EXIT.ok };
-  }
+async function main(args: string[]): Promise<ExitStatus> {
   setOwnName("acpx-lifecycle");
-  const outcome = await execute({ ...execution, options: { ...execution.options, onEvent } });
-  const line = describeOutcome(outcome);
-  if (line) tell(`${execution.key}: ${line}`);
+  if (loader.addon !== undefined) preferAddon(loader.addon);
+  const options = args.slice(0, Math.max(0, args.indexOf("--")));
+  const named = options.includes("--state-dir")
+    ? options[options.indexOf("--state-dir") + 1]
+    : undefined;
+  const beginning = begin(named ?? execStateDir(), args.slice(args.indexOf("--") + 1));
 
-  const { ending, status = { code: CODES.failed } } = outcome;
-  if (ending.cause === "timeout") return { code: CODES.timedOut };
-  // A command can exit cleanly on SIGTERM, and a limit has still cut its work short.
-  const looksClean = "code" in status && status.code === 0;
-  return looksClean && isByLimit(ending) ? { code: EXIT.failed } : status;
+  await Promise.allSettled([beginning]);
+  const { exec, fail } = await import("./exec-command.ts");
+  return beginning
+    .then((begun) => exec(args, begun, () => loader.saveCache?.(findAddon())))
+    .catch(fail);
 }
 
-function onEvent(event: LifecycleEvent): void {
-  if (event.type === "command-stopped") tell(event.reason);
-  if (event.type === "problem" && isTerminal(STDERR)) tell(event.reason);
-}
-
-/** What went wrong is always said. What was only cleared up is said to a person, and not to a program. */
-function describeOutcome(outcome: Outcome): string {
-  const { lease, ending, status, survivors } = outcome;
-  const isForPerson = isTerminal(STDERR);
-  const isNews = isByLimit(ending) || !status || (isForPerson && ending.cause === "stopped");
-  const list = (verb: string, processes: Outcome["survivors"] = []): string | false =>
-    processes.length > 0 &&
-    `${verb} ${processes.map(({ name, pid }) => `${name} (${pid})`).join(", ")}`;
-  const parts = [
-    isNews && describeEnding(ending),
-    isForPerson && list("stopped", lease.stopped),
-    list("could not stop", survivors),
-  ].filter(Boolean);
-  const spared = isForPerson && parts.length > 0 && list("spared", lease.spared);
-  return [...parts, spared].filter(Boolean).join("; ");
-}
-
-function tell(message: string): void {
-  try {
-    // The command may have the terminal in raw mode.
-    const end = isTerminal(STDERR) ? "\r\n" : "\n";
-    writeSync(STDERR, `acpx-lifecycle: ${escapeControls(message)}${end}`);
-  } catch {
-    // Nobody is left to read it.
-  }
-}
-
-function fail(error: unknown): ExitStatus {
-  tell(errorMessage(error));
-  if (error instanceof UsageError) return { code: EXIT.usage };
-  if (!(error instanceof StartError) || error.code === undefined) return { code: CODES.failed };
-  return { code: error.code === "ENOENT" ? CODES.notFound : CODES.cannotRun };
-}
-
-void exec(process.argv.slice(3)).catch(fail).then(exitWith);
+void main(process.argv.slice(3)).then(exitWith);

@@ -1,7 +1,7 @@
 /** Where state directories are. */
 import { existsSync, statSync } from "node:fs";
 import { homedir } from "node:os";
-import { isAbsolute, join, resolve } from "node:path";
+import { join, resolve } from "node:path";
 import { expandHome, statePath } from "../leases/internal.ts";
 import { UsageError } from "./exit.ts";
 
@@ -25,10 +25,4 @@ export function gatewayStateDir(): string {
   const profile = OPENCLAW_PROFILE && OPENCLAW_PROFILE !== "default" ? `-${OPENCLAW_PROFILE}` : "";
   const outer = OPENCLAW_STATE_DIR || join(OPENCLAW_HOME || homedir(), `.openclaw${profile}`);
   return resolve(expandHome(outer), "acpx");
-}
-
-/** Apart from any Gateway's, whose history a busy terminal would push out. */
-export function execStateDir(): string {
-  const given = expandHome(process.env.XDG_STATE_HOME ?? "");
-  return join(isAbsolute(given) ? given : join(homedir(), ".local", "state"), "acpx-lifecycle");
 }

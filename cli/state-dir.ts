@@ -1,8 +1,9 @@
 import { accessSync, constants, existsSync } from "node:fs";
 import type { LifecycleOptions } from "../controller/index.ts";
+import { execStateDir } from "../exec/begin.ts";
 import type { OutsideOptions } from "../operator/index.ts";
 import { errorCode } from "../platform/errors.ts";
-import { execStateDir, gatewayStateDir, readStateDir } from "./places.ts";
+import { gatewayStateDir, readStateDir } from "./places.ts";
 import { warnOfProblem } from "./print.ts";
 
 export type CommonOptions = { stateDir?: string; json?: boolean };

@@ -12,17 +12,15 @@ import {
   sharedSettings,
   supervisorOptions,
 } from "../leases/internal.ts";
-import type { AcpxProcessLease, Ending, LeasedTree, Stdio } from "../leases/internal.ts";
+import type { AcpxProcessLease, Ending, LeasedTree } from "../leases/internal.ts";
 import type { SupervisorOptions, TreeRequest } from "../leases/internal.ts";
 import { closeDescriptor, releaseStream } from "../platform/descriptors.ts";
 import { currentFolder, releaseFolder } from "../platform/folder.ts";
-import { loadPlatform } from "../platform/index.ts";
 import { foregroundGroup } from "../platform/terminal.ts";
-import type { ExitStatus, Inheritance, Platform } from "../platform/types.ts";
+import type { ExitStatus, Platform } from "../platform/types.ts";
+import type { Beginning } from "./begin.ts";
 import { Job } from "./job.ts";
 import { Upkeep } from "./upkeep.ts";
-
-const NOTHING_INHERITED: Inheritance = { descriptors: new Map(), env: {} };
 
 export type Execution = Pick<TreeRequest, "key" | "command" | "limits"> & {
   timeoutMs?: number;
@@ -40,18 +38,17 @@ export type Outcome = {
 };
 
 /** Resolves once the whole tree is gone. Rejects with a `StartError` if the command cannot start. */
-export async function execute(execution: Execution): Promise<Outcome> {
+export async function execute(beginning: Beginning, execution: Execution): Promise<Outcome> {
   const { key, command, limits, timeoutMs, options } = execution;
-  const platform = await loadPlatform();
-  const inherited = platform.takeInherited?.() ?? NOTHING_INHERITED;
+  const { platform, stdio, env, standby } = beginning;
   const callerDied = watchCaller(platform);
   const ignoredSignals = platform.findIgnoredSignals?.();
   const { host, upkeep } = await openHost(platform, options);
+  if (!upkeep.isUnchanged) standby?.dismiss();
 
   const tree = await host.open({
     ...{ key, command, limits, ignoredSignals, isInHostsGroup: true, shownCwd: currentFolder() },
-    env: { ...process.env, ...inherited.env },
-    stdio: stdioWith(inherited),
+    ...{ stdio, env, standby },
   });
   // The command may be an agent, which outlives a command of its own that passes a limit.
   tree.findOwn = (table) =>
@@ -62,8 +59,8 @@ export async function execute(execution: Execution): Promise<Outcome> {
   try {
     job.follow(await tree.start());
     limitTime(tree, timeoutMs);
-    release(inherited);
-    const [outcome] = await Promise.all([outcomeOf(tree), upkeep.run(host)]);
+    release(beginning);
+    const [outcome] = await Promise.all([outcomeOf(tree), upkeep.run(host, tree.lease)]);
     return outcome;
   } finally {
     await Promise.all([job.finish(), tree.ended.then(() => host.shutdown())]);
@@ -91,15 +88,10 @@ async function openHost(
   return { host: new LeaseHost(await prepareHost(state, settings, upkeep.verified)), upkeep };
 }
 
-function stdioWith({ descriptors }: Inheritance): Stdio {
-  const length = Math.max(2, ...descriptors.keys()) + 1;
-  return Array.from({ length }, (_, fd) => descriptors.get(fd) ?? (fd < 3 ? "inherit" : "ignore"));
-}
-
 /** The caller sees the command close a stream only if no copy is left here. Stderr is for our last line. */
-function release({ descriptors }: Inheritance): void {
+function release({ stdio }: Beginning): void {
   [0, 1].forEach(releaseStream);
-  for (const fd of descriptors.values()) closeDescriptor(fd);
+  for (const fd of stdio) if (typeof fd === "number") closeDescriptor(fd);
   // A terminal takes the folder of a job from its first process.
   if (foregroundGroup() === undefined) releaseFolder();
 }

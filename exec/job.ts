@@ -26,12 +26,12 @@ const PASSED_ON: NodeJS.Signals[] = [
 
 export class Job {
   #stopSignal: NodeJS.Signals | undefined;
+  #witness: Witness | undefined;
   readonly #started = Promise.withResolvers<WrapperProcess>();
   readonly #group = groupOf(0);
   /** Otherwise the caller is a script or a program, which is a part of the job. */
   readonly #callerIsShell = groupOf(process.ppid) !== this.#group;
   readonly #hadTerminal = foregroundGroup() === this.#group;
-  readonly #witness: Witness | undefined;
   readonly #system: ProcessSystem;
   readonly #tree: LeasedTree;
 
@@ -45,7 +45,10 @@ export class Job {
       return;
     }
     this.#listen([...ENDING, ...PASSED_ON]);
-    this.#witness = new Witness([...ENDING, ...PASSED_ON, ...STOPPING]);
+    // The shell starts while the wrapper does, and is ready long before the command.
+    void tree.spawned.then(
+      () => (this.#witness = new Witness([...ENDING, ...PASSED_ON, ...STOPPING])),
+    );
   }
 
   /** Until now Ctrl-Z has stopped the wrapper too, and had to stop this process with it. */

@@ -2,7 +2,8 @@
 import { join } from "node:path";
 import * as z from "zod";
 import { namesIn, UNREADABLE, versioned } from "../leases/internal.ts";
-import type { LeaseHost, StateDir, Verified } from "../leases/internal.ts";
+import type { AcpxProcessLease, LeaseHost, StateDir, Verified } from "../leases/internal.ts";
+import { UPKEEP_FILE } from "./begin.ts";
 
 const REAP_INTERVAL_MS = 60 * 60_000;
 /** By how much the finished leases may exceed their cap before the hour is up. */
@@ -13,6 +14,8 @@ const schema = z.object({
   boot: z.string(),
   verified: z.record(z.string(), z.string().optional()),
   reapedAt: z.number(),
+  /** What the next `exec` will most likely start its wrapper with. */
+  last: z.object({ wrapperPath: z.string(), gatewayInstanceId: z.string() }).optional(),
 });
 
 export class Upkeep {
@@ -23,14 +26,23 @@ export class Upkeep {
   readonly #boot: string;
 
   constructor({ path, files }: StateDir, boot: string) {
-    this.#path = join(path, "exec.json");
+    this.#path = join(path, UPKEEP_FILE);
     this.#boot = boot;
     const stored = (this.#stored = files.read(this.#path, versioned(schema)));
     this.verified = stored !== UNREADABLE && stored?.boot === boot ? { ...stored.verified } : {};
   }
 
+  /** False if a file had to be compared again, and so may have been replaced. */
+  get isUnchanged(): boolean {
+    const stored = this.#stored === UNREADABLE ? undefined : this.#stored;
+    return (
+      stored?.boot === this.#boot &&
+      JSON.stringify(stored.verified) === JSON.stringify(this.verified)
+    );
+  }
+
   /** Reaps and expires, if that is due. Never rejects. */
-  async run(host: LeaseHost): Promise<void> {
+  async run(host: LeaseHost, { wrapperPath, gatewayInstanceId }: AcpxProcessLease): Promise<void> {
     const { state, settings } = host;
     const stored = this.#stored === UNREADABLE ? undefined : this.#stored;
     try {
@@ -38,7 +50,9 @@ export class Upkeep {
         Math.abs(Date.now() - (stored?.reapedAt ?? 0)) > REAP_INTERVAL_MS ||
         namesIn(state.leases.finishedFolder).length > settings.maxFinishedLeases * OVERSHOOT;
       const reapedAt = isDue ? Date.now() : stored?.reapedAt;
-      const next = { boot: this.#boot, verified: this.verified, reapedAt };
+      // A wrapper that is a script cannot be started by its path alone.
+      const last = wrapperPath.endsWith(".cjs") ? undefined : { wrapperPath, gatewayInstanceId };
+      const next = { boot: this.#boot, verified: this.verified, reapedAt, last };
       const hasChanged = JSON.stringify(next) !== JSON.stringify(stored);
       if (hasChanged && this.#stored !== UNREADABLE) await state.files.write(this.#path, next);
       if (isDue) await host.reap();

@@ -142,7 +142,7 @@ export class LeaseHost implements TreeHost {
     await reaper?.restore();
 
     const command = wrapCommand(wrapper.command, request, settings);
-    const leaseId = randomUUID();
+    const leaseId = request.standby?.leaseId ?? randomUUID();
     const cgroup = this.limiter.cgroups.pathFor(leaseId, request);
     const lease: AcpxProcessLease = {
       leaseId,
@@ -173,6 +173,7 @@ export class LeaseHost implements TreeHost {
       env,
       channel: channelRequest(lease, request, settings, state.notes),
       cwd: request.cwd,
+      standby: request.standby,
       stdio: request.stdio ?? [request.role ? "ignore" : "pipe", "pipe", "pipe"],
     });
     // The wrapper makes no folder for its note, which could bring back a deleted state directory.

@@ -77,6 +77,12 @@ export function parseInput<T>(schema: z.ZodType<T>, input: unknown, what: string
   );
 }
 
+/** Undefined if no field has a value. */
+export function onlyGiven<T extends object>(fields: T): Partial<T> | undefined {
+  const given = Object.entries(fields).filter(([, value]) => value !== undefined);
+  return given.length > 0 ? (Object.fromEntries(given) as Partial<T>) : undefined;
+}
+
 /** A misspelt `dryRun` would stop real processes, so it is an error where others get a warning. */
 export function readDryRun(options: { dryRun?: boolean } = {}): boolean {
   const misspelt = Object.keys(options).find((name) => name !== "dryRun" && /^dry/i.test(name));

@@ -2,6 +2,7 @@ import type { CleanupReport } from "./cleanup/cleanup.ts";
 import type { ReapOptions } from "./cleanup/reap.ts";
 import { LeaseHost } from "./host.ts";
 import {
+  onlyGiven,
   parseInput,
   sharedSettings,
   supervisorOptions,
@@ -11,13 +12,7 @@ import {
 import { containmentOf, prepareHost, type Containment } from "./prepare.ts";
 import { verifyOwnedTree, type OwnedProcessTree } from "./proof/owned-tree.ts";
 import { SupervisedChild } from "./spawn/child.ts";
-import {
-  onlyGiven,
-  planSpawn,
-  spawnOptions,
-  type SpawnOptions,
-  type SpawnPlan,
-} from "./spawn/options.ts";
+import { planSpawn, spawnOptions, type SpawnOptions, type SpawnPlan } from "./spawn/options.ts";
 import { spawnTree, type SupervisedTree } from "./spawn/tree.ts";
 import { saveHostSettings } from "./store/host-settings.ts";
 import type { AcpxProcessLease } from "./store/lease.ts";

@@ -101,7 +101,7 @@ async function describe(shown: Stored[], isNamed: boolean): Promise<HistoryEntry
 }
 
 function commandsOf({ state: { notes }, lease: { leaseId, sessionKey } }: Stored): CommandEntry[] {
-  const note = notes.has(leaseId, "commands") ? notes.read(leaseId, "commands") : undefined;
+  const note = notes.read(leaseId, "commands");
   return note?.stops.map((stop) => ({ leaseId, sessionKey, ...stop })) ?? [];
 }
 

@@ -9,6 +9,7 @@ export type Libc = ReturnType<Koffi["load"]>;
 export const ADDON_FILE = "koffi.node";
 
 let koffi: Koffi | undefined;
+let preferred: string | undefined;
 let libc: Libc | undefined;
 const bound = new Map<string, ((...args: unknown[]) => number) | undefined>();
 
@@ -16,6 +17,16 @@ const bound = new Map<string, ((...args: unknown[]) => number) | undefined>();
 export function loadKoffi(): Koffi {
   const beside = join(dirname(import.meta.filename), ADDON_FILE);
   return (koffi ??= existsSync(beside) ? openAddon(beside) : loadPackage());
+}
+
+/** For a process that is in a hurry: the package takes several milliseconds to pick an addon. */
+export function preferAddon(file: string): void {
+  try {
+    koffi ??= openAddon(file);
+    preferred = file;
+  } catch {
+    // The package is asked, as usual.
+  }
 }
 
 function loadPackage(): Koffi {
@@ -67,5 +78,7 @@ export function call(prototype: string, ...args: unknown[]): number {
 /** The addon that the package picked for this machine, if there is one that loads. */
 export function findAddon(): string | undefined {
   if (!tryKoffi()) return undefined;
-  return Object.keys(createRequire().cache).find((file) => basename(file) === ADDON_FILE);
+  return (
+    preferred ?? Object.keys(createRequire().cache).find((file) => basename(file) === ADDON_FILE)
+  );
 }

@@ -105,6 +105,8 @@ export interface Platform extends ProcessSystem {
   findIgnoredSignals?(): number[];
   /** Takes what this process was given for a command. Absent where only stdio can be passed on. */
   takeInherited?(): Inheritance;
+  /** From the kernel, for a process that has not yet loaded `node:crypto`. */
+  newUuid?(): string;
 }
 
 export type Inheritance = {

@@ -32,6 +32,8 @@ export type ChannelRequest = {
   oomScoreAdj?: number;
   /** For a Windows Job. */
   limits?: Limits;
+  /** The rest of the request comes as the host's first order. With no such order, nothing is started. */
+  isStandby?: boolean;
   /** The command is not started until the host's first order, which names a cgroup if it got one. */
   awaitsCgroup?: boolean;
   /** As `--eof-grace-ms`, except that the host alone says when the end of input ends the tree. */
@@ -44,8 +46,8 @@ export type ChannelRequest = {
   notePath?: string;
 };
 
-/** What the host may write, as one line of JSON each: a cgroup, or the periods of one stop. */
-export type HostOrder = Partial<GracePeriods> & { cgroup?: string };
+/** What the host may write, as one line of JSON each: a cgroup, a standby's request, or the periods of one stop. */
+export type HostOrder = Partial<GracePeriods> & { cgroup?: string; request?: ChannelRequest };
 
 /** The first processes that a wrapper signalled, for the history of a tree whose host has died. */
 export type SignalledNote = {

@@ -10,7 +10,7 @@ import {
   type WrapperReport,
 } from "./channel.ts";
 
-const ORDER_BYTES = 4096;
+const ORDER_BYTES = 65_536;
 
 /** Whether the descriptors beyond stdio are some host's, and not meant for the command. */
 export const isUnderHost = CHANNEL_VARIABLE in process.env;
@@ -42,6 +42,12 @@ export function waitForOrders(): HostOrder {
     for (const line of lines) Object.assign(orders, JSON.parse(line));
   });
   return orders;
+}
+
+/** Waits for what the host has yet to say before the command may start. Gives the command's cgroup, if it has one. */
+export function waitForStart(): string | undefined {
+  if (request?.isStandby) Object.assign(request, waitForOrders().request ?? process.exit(0));
+  return request?.awaitsCgroup ? waitForOrders().cgroup : undefined;
 }
 
 export function storeNote(note: SignalledNote): void {

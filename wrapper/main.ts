@@ -9,7 +9,7 @@ import type { Container, ExitStatus } from "../platform/types.ts";
 import { sendHandshake, startAdapter, tieToOwnLife } from "./adapter.ts";
 import { Endings } from "./endings.ts";
 import { forwardSignals, stopTogether } from "./forward.ts";
-import { report, request, waitForOrders } from "./host.ts";
+import { report, request, waitForStart } from "./host.ts";
 import { fail, warn } from "./output.ts";
 import { KILL_LIMIT_MS, REAP_FLAG, WRAPPER_NAME } from "./protocol.ts";
 import { readSettings } from "./settings.ts";
@@ -29,7 +29,7 @@ async function supervise(): Promise<ExitStatus> {
     const evenWithChannel = settings.handshake;
     warn(`using process groups only: ${platform.fallbackReason}`, { evenWithChannel });
   }
-  const cgroup = request?.awaitsCgroup ? waitForOrders().cgroup : undefined;
+  const cgroup = waitForStart();
   const job = request ? undefined : findJob();
   const sendsHandshake = settings.handshake && (!!request || !wasTyped());
   const ignored = (request ? request.ignoredSignals : platform.findIgnoredSignals?.()) ?? [];

@@ -152,8 +152,13 @@ export class HostedTarget extends OwnTarget {
     return !this.state.notes.has(this.lease.leaseId, "stop");
   }
 
-  async amend(changes: Partial<AcpxProcessLease>): Promise<void> {
+  /** Stores nothing yet. */
+  change(changes: Partial<AcpxProcessLease>): void {
     this.lease = { ...this.lease, ...changes };
+  }
+
+  async amend(changes: Partial<AcpxProcessLease> = {}): Promise<void> {
+    this.change(changes);
     await this.store(this.lease);
   }
 

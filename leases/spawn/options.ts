@@ -5,7 +5,7 @@ import * as z from "zod";
 import { mergeEnvironment } from "../../platform/environment.ts";
 import { isTerminal } from "../../platform/terminal.ts";
 import type { Platform } from "../../platform/types.ts";
-import { delay, parseInput, text, treeLimits } from "../options.ts";
+import { delay, onlyGiven, parseInput, text, treeLimits } from "../options.ts";
 import { path } from "../paths.ts";
 import type { Stdio, TreeRequest } from "../start/request.ts";
 import { programOf } from "../start/secrets.ts";
@@ -73,12 +73,6 @@ export function planSpawn(
     periods: onlyGiven({ eofGraceMs: options.eofGraceMs, graceMs: options.graceMs }),
   };
   return { request, signal, timeoutMs };
-}
-
-/** Undefined if no field has a value. */
-export function onlyGiven<T extends object>(fields: T): Partial<T> | undefined {
-  const given = Object.entries(fields).filter(([, value]) => value !== undefined);
-  return given.length > 0 ? (Object.fromEntries(given) as Partial<T>) : undefined;
 }
 
 function expand(stdio: SpawnOptions["stdio"] = "pipe"): Stdio {

@@ -29,10 +29,14 @@ export async function attach(
   const root = await system.find(wrapper.pid);
   // Until Node has collected the child, nothing else can have its pid.
   const rootBirth = wrapper.isRunning ? root?.birth : undefined;
-  await target.amend({ rootPid: wrapper.pid, rootBirth });
+  target.change({ rootPid: wrapper.pid, rootBirth });
+  // A standby is about to report its command, so one write serves for both.
+  if (!attachment.request.standby) await target.amend();
 
   const { adapterPid, processGroupId } = await findAdapter(target, system, attachment);
-  if (adapterPid !== undefined) await target.amend({ adapterPid, processGroupId });
+  target.change({ adapterPid, processGroupId });
+  // A tree that is already empty is about to be stored as finished.
+  if (!wrapper.reports.empty) await target.amend();
 }
 
 async function findAdapter(

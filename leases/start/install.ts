@@ -1,7 +1,6 @@
 import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
-import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { BINARY_FILE, findBinary } from "../../platform/binary.ts";
 import { errorMessage } from "../../platform/errors.ts";
@@ -10,8 +9,8 @@ import { findNode } from "../../platform/real-node.ts";
 import type { Command } from "../../platform/types.ts";
 import { REAP_FLAG, WRAPPER_NAME } from "../../wrapper/protocol.ts";
 import { Copy, isOnNoexec, type Shelf } from "./copy.ts";
+import { PACKAGE } from "./package.ts";
 
-const PACKAGE = dirname(createRequire(import.meta.url).resolve("acpx-lifecycle/package.json"));
 const BINARY = findBinary(PACKAGE);
 const REAPER = join(PACKAGE, "dist", "leases", "reaper.cjs");
 const NOEXEC = "the state directory is on a mount that runs no programs (noexec)";

@@ -15,10 +15,10 @@ import type { StateDir } from "../store/state-dir.ts";
 import { attach } from "./attach.ts";
 import { decideEnding, reconcile } from "./conclude.ts";
 import { explainErrno, StartError } from "./failure.ts";
-import type { TreeRequest } from "./request.ts";
+import type { SpawnPlan, TreeRequest } from "./request.ts";
 import { createHider, type Hide } from "./secrets.ts";
 import { countAsStarting, waitToSpawn } from "./spawn-pace.ts";
-import { spawnWrapper, type SpawnPlan, type WrapperProcess } from "./wrapper-process.ts";
+import { spawnWrapper, type WrapperProcess } from "./wrapper-process.ts";
 
 const CLOSED_OUTPUT: Intent = { cause: "closed", reason: "it closed its output, but did not exit" };
 
@@ -53,6 +53,7 @@ export class LeasedTree {
   #starting: Promise<unknown> | undefined;
   #ladder: Ladder | undefined;
   #stopping: Promise<TreeReport> | undefined;
+  readonly #spawned = Promise.withResolvers<undefined>();
   readonly #interrupted = Promise.withResolvers<undefined>();
   readonly #ended = Promise.withResolvers<Ending>();
   readonly #finished = Promise.withResolvers<undefined>();
@@ -78,6 +79,11 @@ export class LeasedTree {
 
   get periods(): GracePeriods {
     return { ...this.#host.settings, ...this.request.periods };
+  }
+
+  /** Resolves once its wrapper is starting, if that ever happens. */
+  get spawned(): Promise<unknown> {
+    return this.#spawned.promise;
   }
 
   get ended(): Promise<Ending> {
@@ -175,6 +181,7 @@ export class LeasedTree {
     });
     this.wrapper = wrapper;
     countAsStarting(wrapper.commandStarted);
+    this.#spawned.resolve(undefined);
     this.#host.onSpawned();
     void wrapper.exited.then(() => this.stop());
 

@@ -1,4 +1,4 @@
-import type { StdioOptions } from "node:child_process";
+import type { ChildProcess, StdioOptions } from "node:child_process";
 import type { Command, Limits } from "../../platform/types.ts";
 import { CHANNEL_VARIABLE, type ChannelRequest, type GracePeriods } from "../../wrapper/channel.ts";
 import {
@@ -30,6 +30,11 @@ export type TreeRequest = {
   /** The command stays in this process's group, and so keeps its terminal. */
   isInHostsGroup?: boolean;
   ignoredSignals?: number[];
+  /** A wrapper that is already starting, and may turn out to be the one that is needed. */
+  standby?: {
+    leaseId: string;
+    take(plan: SpawnPlan, request: ChannelRequest): ChildProcess | undefined;
+  };
   /** The folder that `ps` shows for the tree. */
   shownCwd?: string;
   /** These take the place of the host's. */
@@ -48,10 +53,16 @@ export type TreeRequest = {
   timeoutMs?: number;
 };
 
+/** How its wrapper is started. */
+export type SpawnPlan = Pick<TreeRequest, "command" | "cwd" | "env" | "standby"> & {
+  channel: ChannelRequest;
+  stdio: Stdio;
+};
+
 export function wrapCommand(
   wrapper: Command,
-  { command, isService = false, periods }: TreeRequest,
-  { graceMs, keep, keepShared }: LeaseSettings,
+  { command, isService = false, periods }: Omit<TreeRequest, "key">,
+  { graceMs, keep, keepShared }: Pick<LeaseSettings, "graceMs" | "keep" | "keepShared">,
 ): Command {
   const settings = {
     graceMs: periods?.graceMs ?? graceMs,
@@ -83,8 +94,8 @@ export function channelRequest(
 }
 
 export function wrapEnvironment(
-  { env }: TreeRequest,
-  { leaseId, gatewayInstanceId }: AcpxProcessLease,
+  { env }: Pick<TreeRequest, "env">,
+  { leaseId, gatewayInstanceId }: Pick<AcpxProcessLease, "leaseId" | "gatewayInstanceId">,
 ): NodeJS.ProcessEnv {
   const ours = {
     [LEASE_VARIABLE]: leaseId,

@@ -4,7 +4,7 @@ import { createInterface } from "node:readline";
 import { Readable, type Duplex, type Writable } from "node:stream";
 import { signalName } from "../../platform/exit.ts";
 import { sendSignal } from "../../platform/signal.ts";
-import type { Command, ExitStatus, ProcessSystem } from "../../platform/types.ts";
+import type { ExitStatus, ProcessSystem } from "../../platform/types.ts";
 import {
   CHANNEL_VARIABLE,
   type ChannelRequest,
@@ -14,18 +14,10 @@ import {
 import type { Ending } from "../store/ending.ts";
 import { OutputPipes } from "./output-pipes.ts";
 import { DRAIN_MS, drained, Relay, whenClosed } from "./relay.ts";
-import type { Stdio } from "./request.ts";
+import type { SpawnPlan } from "./request.ts";
 
 const STDERR_TAIL_BYTES = 8192;
 const UNREAD_STDERR_BYTES = 1024 * 1024;
-
-export type SpawnPlan = {
-  command: Command;
-  cwd?: string;
-  env: NodeJS.ProcessEnv;
-  channel: ChannelRequest;
-  stdio: Stdio;
-};
 
 export type Status = Pick<Ending, "exitCode" | "signal">;
 type Reports = { [Report in WrapperReport as Report["type"]]?: Report & { at: number } };
@@ -45,13 +37,19 @@ export async function spawnWrapper(plan: SpawnPlan): Promise<WrapperProcess> {
   // command stays in that group leaves it by itself.
   const detached = request.hostSession === undefined;
   try {
-    const child = spawn(program, args, {
-      cwd: plan.cwd,
-      env: { ...plan.env, [CHANNEL_VARIABLE]: JSON.stringify(request) },
-      stdio: [...plan.stdio.map((how, fd) => pipes.writerOf(fd) ?? how), "pipe", ...pipes.readers],
-      detached,
-      windowsHide: detached,
-    });
+    const child =
+      plan.standby?.take(plan, request) ??
+      spawn(program, args, {
+        cwd: plan.cwd,
+        env: { ...plan.env, [CHANNEL_VARIABLE]: JSON.stringify(request) },
+        stdio: [
+          ...plan.stdio.map((how, fd) => pipes.writerOf(fd) ?? how),
+          "pipe",
+          ...pipes.readers,
+        ],
+        detached,
+        windowsHide: detached,
+      });
     if (child.pid === undefined) throw (await once(child, "error"))[0];
     return new WrapperProcess(child, child.pid, pipes, channelFd);
   } catch (error) {

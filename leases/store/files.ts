@@ -54,7 +54,8 @@ export class StateFiles {
 
   read<T>(path: string, { schema, maxBytes, skim }: Format<T>): T | undefined | typeof UNREADABLE {
     try {
-      const stats = statSync(path);
+      const stats = statSync(path, { throwIfNoEntry: false });
+      if (!stats) return undefined;
       if (!stats.isFile()) throw new Error("it is not a regular file");
       if (stats.size > maxBytes && skim) return schema.parse(skim(path));
       if (stats.size > maxBytes) throw new Error(`it is larger than ${maxBytes} bytes`);

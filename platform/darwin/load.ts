@@ -74,7 +74,9 @@ async function checkInChild(): Promise<void> {
 /** A bundle of ours has only its own entry, so it starts again, and gets as far as this file. */
 function childCommand(): Command {
   const folder = dirname(THIS_FILE);
-  const entry = join(folder, `self-check-main${extname(THIS_FILE)}`);
+  const inPackage = join(folder, "..", "platform", "darwin", "self-check-main.js");
+  const isExec = basename(THIS_FILE) === "exec.cjs";
+  const entry = isExec ? inPackage : join(folder, `self-check-main${extname(THIS_FILE)}`);
   if (existsSync(entry)) {
     const node = findNode();
     if (node === undefined) throw new Error('the macOS calls cannot be checked without a "node"');

@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { constants, uptime } from "node:os";
 import { bindHangUpWatch } from "../hang-up.ts";
 import { loadKoffi } from "../koffi.ts";
@@ -44,6 +45,7 @@ export function createLinuxPlatform(): Platform {
     shedOomScore,
     findIgnoredSignals,
     takeInherited,
+    newUuid: () => readFileSync("/proc/sys/kernel/random/uuid", "utf8").trim(),
     watchParent(expectedPid, onDeath) {
       const parentPid = expectedPid ?? process.ppid;
       // A parent outside this pid namespace has no pid here, and cannot be watched.
