@@ -48,7 +48,7 @@ export async function execute(beginning: Beginning, execution: Execution): Promi
 
   const tree = await host.open({
     ...{ key, command, limits, ignoredSignals, isInHostsGroup: true, shownCwd: currentFolder() },
-    ...{ stdio, env, standby },
+    ...{ stdio, env, standby, isForCaller: true },
   });
   // The command may be an agent, which outlives a command of its own that passes a limit.
   tree.findOwn = (table) =>

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import type { Platform } from "../platform/types.ts";
-import { multiplexersIn, ownWhereabouts } from "../wrapper/keep/index.ts";
+import { areSurelyUsers, multiplexersIn, ownWhereabouts } from "../wrapper/keep/index.ts";
 import { combineReports, type CleanupReport, type TreeReport } from "./cleanup/cleanup.ts";
 import { ExpiryTimer, type OtherExpiry } from "./cleanup/expiry-timer.ts";
 import { reap, type ReapOptions } from "./cleanup/reap.ts";
@@ -144,6 +144,8 @@ export class LeaseHost implements TreeHost {
     const command = wrapCommand(wrapper.command, request, settings);
     const leaseId = request.standby?.leaseId ?? randomUUID();
     const cgroup = this.limiter.cgroups.pathFor(leaseId, request);
+    const user = ownWhereabouts();
+    const caller = request.isForCaller && this.observer.system.survey?.describe(process.ppid);
     const lease: AcpxProcessLease = {
       leaseId,
       gatewayInstanceId: this.observer.gatewayInstanceId,
@@ -164,7 +166,8 @@ export class LeaseHost implements TreeHost {
       keep: settings.keep,
       ...(!settings.keepShared && { keepShared: false }),
       multiplexers: multiplexersIn(request.env),
-      user: ownWhereabouts(),
+      user,
+      ...(caller && !areSurelyUsers(user, caller) && { isUserSure: false }),
       oomScoreAdj: settings.oomScoreAdj ?? DEFAULT_OOM_SCORE_ADJ,
     };
     const env = wrapEnvironment(request, lease);

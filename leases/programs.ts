@@ -1,4 +1,5 @@
 /** What a program's name says of its part in a tree. It is never proof for a signal. */
+import { basename } from "node:path";
 import { nameOf, type ProcessTable } from "../platform/table.ts";
 import type { LiveProcess } from "../platform/types.ts";
 
@@ -25,8 +26,14 @@ export function isCommandItself(
   return (
     !!parent &&
     isLauncher(nameOf(parent)) &&
-    parent.groupId === member.groupId &&
+    !isInteractive(parent) &&
     table.childrenOf(parent).length === 1 &&
     isCommandItself(parent, commandPid, table)
   );
+}
+
+/** A shell that was given neither a script nor a command runs a person's jobs. */
+function isInteractive({ details }: LiveProcess): boolean {
+  const [program = "", ...args] = details?.argv ?? [];
+  return isShell(basename(program).replace(/^-/, "")) && args.every((word) => word.startsWith("-"));
 }

@@ -31,7 +31,7 @@ export class Connection {
   #earliestStart = 0;
   /** Why it was closed, if its client did not ask for that. */
   #death: string | undefined;
-  #closed: Promise<void> | undefined;
+  #closed: Promise<unknown> | undefined;
   #isFinished = false;
   readonly #closing = new AbortController();
   /** Starts and stops run here, and so do the messages that have to wait for them. */
@@ -69,11 +69,13 @@ export class Connection {
   async send(message: Message): Promise<void> {
     // An answer cannot wait, since a server that is starting may have asked for it.
     const mayPass = this.#steps.isEmpty || message.method === undefined;
-    if (this.#server && mayPass) return this.#write(message);
+    if (this.#server && mayPass) return this.#write(this.#server, message);
     if (!this.isOpen) throw await this.#notConnected();
     const [written] = await this.#step(async () => {
-      if (this.isOpen && !this.#server && isRequest(message)) await this.#restart();
-      if (this.isOpen) return [this.#write(message)];
+      const isNeeded = this.isOpen && isRequest(message);
+      // A run that has died already still takes the call, which then fails with that death's cause.
+      const server = this.#server ?? (isNeeded ? await this.#restart() : undefined);
+      if (this.isOpen) return [server && this.#write(server, message)];
       throw await this.#notConnected();
     });
     await written;
@@ -109,14 +111,15 @@ export class Connection {
     return (this.#server = server);
   }
 
-  async #restart(): Promise<void> {
+  async #restart(): Promise<Server | undefined> {
     const { signal } = this.#closing;
     const pauseMs = Math.max(0, this.#earliestStart - performance.now());
     await delay(pauseMs, undefined, { signal }).catch(() => undefined);
-    if (signal.aborted) return;
+    if (signal.aborted) return undefined;
     try {
       const server = await this.#start();
       if (this.isOpen) await this.#setUp.repeatTo(server);
+      return server;
     } catch (error) {
       const wasRunning = !!this.#server;
       await this.#stop({ reason: "it could not be set up again", eofGraceMs: 0 });
@@ -143,10 +146,9 @@ export class Connection {
       await server.tree.ended;
       return;
     }
-    // The calls have to fail with their cause before the client fails them with none.
-    await setImmediate();
-    this.#finish();
-    this.#closed ??= server.tree.ended.then(() => undefined);
+    // The calls, and those that wait behind this step, have to fail with their cause before the client fails them with none.
+    const finished = this.#steps.drained.then(() => setImmediate()).then(() => this.#finish());
+    this.#closed ??= Promise.all([finished, server.tree.ended]);
   }
 
   async #notConnected(): Promise<Error> {
@@ -158,8 +160,8 @@ export class Connection {
     this.#earliestStart = performance.now() + pauseMs;
   }
 
-  #write(message: Message): Promise<void> | undefined {
-    const written = this.#server?.write(message);
+  #write(server: Server, message: Message): Promise<void> {
+    const written = server.write(message);
     this.#watchIdle();
     return written;
   }

@@ -6,6 +6,8 @@ import { call } from "./koffi.ts";
 const AF_UNIX = 1;
 const SOCK_STREAM = 1;
 const SHUT_RD = 0;
+const F_SETFD = 2;
+const FD_CLOEXEC = 1;
 const POLLIN = 0x1;
 const POLLHUP = 0x10;
 const POLLNVAL = 0x20;
@@ -42,6 +44,11 @@ export function releaseStream(fd: number): void {
   } catch {
     // A sandbox may have no null device, and the stream is released all the same.
   }
+}
+
+/** Keeps a descriptor from this process's children. Node does that only for the low numbers that it inherits. */
+export function closeOnExec(fd: number): void {
+  call("int fcntl(int, int, long)", fd, F_SETFD, FD_CLOEXEC);
 }
 
 /** Makes writes to a socket fail, however many copies of its reading end are open. */

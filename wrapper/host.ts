@@ -1,6 +1,6 @@
 /** The wrapper's end of the channel. */
 import { readSync, renameSync, writeFileSync, writeSync } from "node:fs";
-import { stateOf } from "../platform/descriptors.ts";
+import { closeOnExec, stateOf } from "../platform/descriptors.ts";
 import {
   CHANNEL_VARIABLE,
   USUAL_CHANNEL_FD,
@@ -47,6 +47,7 @@ export function waitForOrders(): HostOrder {
 /** Waits for what the host has yet to say before the command may start. Gives the command's cgroup, if it has one. */
 export function waitForStart(): string | undefined {
   if (request?.isStandby) Object.assign(request, waitForOrders().request ?? process.exit(0));
+  if (channelFd !== USUAL_CHANNEL_FD) [channelFd, ...(request?.heldOutput ?? [])].forEach(closeOnExec);
   return request?.awaitsCgroup ? waitForOrders().cgroup : undefined;
 }
 

@@ -135,7 +135,9 @@ export class Tree {
       multiplexers: multiplexersIn(process.env),
       user,
       isUserSure:
-        !!request || areSurelyUsers(user, survey?.describe(process.ppid) ?? table.at(process.ppid)),
+        request
+          ? request.isUserSure
+          : areSurelyUsers(user, survey?.describe(process.ppid) ?? table.at(process.ppid)),
     };
     const kept = findKept(table, members, rule, survey);
     const keptPids = new Set([...kept.keys()].map(({ pid }) => pid));

@@ -113,10 +113,7 @@ export class Cleanup {
 
   judge(evidence: Evidence | Error): void {
     this.evidence = evidence;
-    this.verdict =
-      evidence instanceof Error
-        ? unknown(evidence.message)
-        : this.target.verify(evidence, [...this.#proven.values()]);
+    this.verdict = evidence instanceof Error ? unknown(evidence.message) : this.#verify(evidence);
     if (this.verdict.answer === "ours") this.#proof ??= this.verdict.reason;
     for (const member of this.verdict.members) this.#proven.set(keyOf(member), member);
   }
@@ -169,6 +166,17 @@ export class Cleanup {
     if (lease?.oomScoreAdj) this.#system.resetOomScore?.(spared, lease.oomScoreAdj);
     if (!isCleared(report)) this.#emit({ ...subject, type: "refused", outcome, reason });
     return (await this.target.finish?.(report, { spared, cost: this.cost })) ?? report;
+  }
+
+  /** A daemon may have been known only through a parent that has since been stopped, and is still spared. */
+  #verify(evidence: Evidence): Verdict {
+    const verdict = this.target.verify(evidence, [...this.#proven.values()]);
+    const seen = new Set([...verdict.members, ...verdict.spared.map(({ process }) => process)]);
+    const earlier = this.verdict.spared.flatMap(({ process: known, reason }) => {
+      const process = evidence.table.find(known);
+      return process && !seen.has(process) ? { process, reason } : [];
+    });
+    return earlier.length > 0 ? { ...verdict, spared: [...verdict.spared, ...earlier] } : verdict;
   }
 
   /** Each signal to a process is announced once, though SIGKILL is repeated. */

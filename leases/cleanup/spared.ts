@@ -1,4 +1,5 @@
 /** What a lease has spared stays on it for as long as it lives, so that an operator can see it and stop it. */
+import { isDeepStrictEqual } from "node:util";
 import type { ProcessIdentity } from "../../platform/types.ts";
 import { subjectOf, type Subject } from "../events.ts";
 import { earliestBirth, type Evidence, type Verdict } from "../proof/evidence.ts";
@@ -38,7 +39,10 @@ export class SparedTarget implements Target {
 
 export function noteSpared(notes: Notes, leaseId: string, spared: ProcessIdentity[]): void {
   const processes = spared.slice(0, MOST_NOTED).map(({ pid, birth }) => ({ pid, birth }));
+  const noted = notes.read(leaseId, "spared")?.processes ?? [];
+  if (isDeepStrictEqual(processes, noted)) return;
   if (processes.length > 0) notes.write(leaseId, "spared", { processes });
+  else notes.remove(leaseId, "spared");
 }
 
 /** Brings the notes of these finished leases up to date. A lease keeps its note unless all that it spared has gone. */
@@ -55,7 +59,6 @@ export async function refreshSpared(
   for (const { target, verdict } of cleanups) {
     const { leaseId = "" } = target.subject;
     const alive = [...verdict.members.toReversed(), ...verdict.spared.map((each) => each.process)];
-    if (alive.length > 0) noteSpared(state.notes, leaseId, alive);
-    else state.notes.remove(leaseId, "spared");
+    noteSpared(state.notes, leaseId, alive);
   }
 }

@@ -30,6 +30,8 @@ export type TreeRequest = {
   /** The command stays in this process's group, and so keeps its terminal. */
   isInHostsGroup?: boolean;
   ignoredSignals?: number[];
+  /** This process has its variables from its caller, as a lone wrapper has, so they may not be the user's. */
+  isForCaller?: boolean;
   /** A wrapper that is already starting, and may turn out to be the one that is needed. */
   standby?: {
     leaseId: string;
@@ -76,7 +78,7 @@ export function wrapCommand(
 }
 
 export function channelRequest(
-  { leaseId, role, oomScoreAdj, cgroup, user, hostSession }: AcpxProcessLease,
+  { leaseId, role, oomScoreAdj, cgroup, user, isUserSure, hostSession }: AcpxProcessLease,
   { linger, limits, periods, ignoredSignals }: TreeRequest,
   { eofGraceMs, maxMemoryBytes, maxProcesses }: LeaseSettings,
   notes: Notes,
@@ -89,6 +91,7 @@ export function channelRequest(
     awaitsCgroup: cgroup !== undefined,
     eofGraceMs: role ? 0 : (periods?.eofGraceMs ?? eofGraceMs),
     user,
+    isUserSure,
     notePath: notes.pathOf(leaseId, "signalled"),
   };
 }

@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, statSync, unlinkSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, statSync, unlinkSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import writeFileAtomic from "write-file-atomic";
@@ -115,12 +115,13 @@ export async function removeFile(path: string): Promise<void> {
   }
 }
 
-export async function makePrivateFolder(path: string): Promise<void> {
-  await mkdir(path, { recursive: true, mode: 0o700 }).catch(async (error: unknown) => {
-    // A recursive mkdir reports a full or read-only disk as ENOENT.
-    if (errorCode(error) !== "ENOENT" || dirname(path) === path) throw error;
+/** A recursive mkdir reports a full or read-only disk as ENOENT, and never ends under `/proc`. */
+export async function makePrivateFolder(path: string, makesParents = true): Promise<void> {
+  await mkdir(path, { mode: 0o700 }).catch(async (error: unknown) => {
+    if (existsSync(path) && statSync(path).isDirectory()) return;
+    if (errorCode(error) !== "ENOENT" || !makesParents || dirname(path) === path) throw error;
     await makePrivateFolder(dirname(path));
-    await mkdir(path, { mode: 0o700 });
+    await makePrivateFolder(path, false);
   });
 }
 

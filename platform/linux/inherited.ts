@@ -1,14 +1,13 @@
 /** What this process was given by its caller, and Node has hidden or reset since. */
 import { fstatSync, readdirSync, readlinkSync, statSync, type Stats } from "node:fs";
 import { constants } from "node:os";
+import { closeOnExec } from "../descriptors.ts";
 import { call } from "../koffi.ts";
 import type { Inheritance } from "../types.ts";
 import { read } from "./proc.ts";
 
 const FIRST_REAL_TIME = 34;
 const LAST_SIGNAL = 64;
-const F_SETFD = 2;
-const FD_CLOEXEC = 1;
 const F_DUPFD_CLOEXEC = 1030;
 
 /**
@@ -57,15 +56,14 @@ export function findInheritedDescriptors(): number[] {
 
 /** Call it before the event loop turns, or Node reads the first messages on an IPC channel. */
 export function takeInherited(): Inheritance {
-  const fcntl = call.bind(null, "int fcntl(int, int, long)");
   const descriptors = new Map(findInheritedDescriptors().map((fd) => [fd, fd]));
-  // Node does this only for low numbers, and no helper of this process must hold a pipe open.
-  for (const fd of descriptors.keys()) fcntl(fd, F_SETFD, FD_CLOEXEC);
+  // No helper of this process must hold one of the command's pipes open.
+  for (const fd of descriptors.keys()) closeOnExec(fd);
   if (!process.channel) return { descriptors, env: {} };
 
   const env = readIpcVariables();
   const channel = Number(env.NODE_CHANNEL_FD);
-  descriptors.set(channel, fcntl(channel, F_DUPFD_CLOEXEC, 3));
+  descriptors.set(channel, call("int fcntl(int, int, long)", channel, F_DUPFD_CLOEXEC, 3));
   process.disconnect();
   return { descriptors, env };
 }

@@ -1,6 +1,8 @@
 import { readFileSync } from "node:fs";
 import { setTimeout } from "node:timers/promises";
+import { execa } from "execa";
 import { watchdogsOf } from "../support/host.ts";
+import { CLI } from "../support/paths.ts";
 import { withScene } from "../support/scene.ts";
 import { session } from "../support/sessions.ts";
 import { until } from "../support/wait.ts";
@@ -30,6 +32,14 @@ export function limits() {
     };
     await Promise.all(handles.map((handle) => host.call("say", handle, "hello")));
     const warmTurn = await timeTurns();
+    const timePs = async (cli) => {
+      const times = [];
+      for (let round = 0; round < 7; round++)
+        times.push(await timed(() => execa(process.execPath, [cli, "ps", "--state-dir", scene.stateDir])));
+      return show(median(times), "ms");
+    };
+    const ps = await timePs(CLI);
+    console.log("OLD", await timePs("/work/main/dist-old/cli/main.js"));
     const [watchdog] = await watchdogsOf(host.pid);
     const watchdogMemory = mebibytes(watchdog.pid, /^Private_\w+:\s+(\d+)/gm);
 
@@ -59,6 +69,7 @@ export function limits() {
         ["Before an idle release", before],
         ["After it", after],
         ["A turn on a live session", warmTurn],
+        ["`ps`", ps],
         ["The turn that resumes a released one", await timeTurns()],
         ["The host's CPU with a memory cap", show((100 * cpu) / WATCH_SECONDS, "% of a core")],
         [`The host's wake-ups in ${WATCH_SECONDS} s with no limit`, hostWakeUps],

@@ -7,6 +7,7 @@ import { runInSandbox } from "../support/sandbox.ts";
 import { enterPidNamespace } from "../support/systems.ts";
 import { age } from "./age.ts";
 import { containment } from "./containment.ts";
+import { exec, idleServers } from "./exec.ts";
 import { limits } from "./limits.ts";
 import { reaping } from "./reaping.ts";
 import { atOnce, sessions, supervisor, turns } from "./sessions.ts";
@@ -21,6 +22,8 @@ const SECTIONS = {
   turns,
   atOnce,
   supervisor,
+  exec,
+  idleServers,
   limits,
   age,
   reaping,

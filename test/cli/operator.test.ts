@@ -57,7 +57,7 @@ describe("acpx-lifecycle ps and reap", LINUX, () => {
     assert.deepEqual([text.exitCode, json.exitCode], [3, 3]);
     assert.match(
       text.stdout,
-      /agent:codex:acp:1 {2}agent codex, owner agent:main:main, idle for [\dms ]+, \d+ MiB, \d+\.\ds of CPU, 2 processes\n {2}live {2}lease \w{8}: started by pid \d+\n {2}└─ acpx-wrapper \(\d+\) {2}[\dms ]+, \d+ MiB\n {5}└─ node/,
+      /agent:codex:acp:1 {2}agent codex, owner agent:main:main, idle for [\dms ]+, in \S+, \d+ MiB, \d+\.\ds of CPU, 2 processes\n {2}live {2}lease \w{8}: started by pid \d+\n {2}└─ acpx-wrapper \(\d+\) {2}[\dms ]+, \d+ MiB, \d+% CPU\n {5}└─ node/,
     );
     assert.match(
       text.stdout,

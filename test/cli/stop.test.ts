@@ -106,8 +106,8 @@ describe("acpx-lifecycle stop", LINUX, () => {
     assert.match(dry.stdout, new RegExp(`would stop .*\\(${lease.adapterPid}\\)`));
     for (const { name, error } of [
       { name: short, error: /is ambiguous/ },
-      { name: "agent:main:acp", error: /No session has the key/ },
-      { name: handle.sessionKey.toUpperCase(), error: /No session has the key/ },
+      { name: "agent:main:acp:two", error: /No session has the key/ },
+      { name: "N", error: /is ambiguous/ },
       { name: "", error: /No session has the key/ },
     ]) {
       const { exitCode, stderr } = await cliIn(scene, "stop", handle.sessionKey, name);

@@ -3,6 +3,7 @@ import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { stopState } from "acpx-lifecycle";
+import { withoutCost } from "../support/endings.ts";
 import { openSession as open } from "../support/open-session.ts";
 import { createScene } from "../support/scene.ts";
 import { runPrompt, say, session, startTurn } from "../support/sessions.ts";
@@ -70,7 +71,7 @@ describe(
         assert.match(error.message, message);
         assert.doesNotMatch(error.message, /null/);
         const endingOf = async () => (await controller.listLeases())[0].ending;
-        assert.deepEqual(await until("it has ended", endingOf), ending);
+        assert.deepEqual(withoutCost(await until("it has ended", endingOf)), ending);
         assert.deepEqual(await scene.survivors(), []);
         assert.equal(await tell("a"), "a;");
       });
@@ -85,7 +86,7 @@ describe("endings", { ...UNIX, concurrency: 3 }, () => {
 
     const ending = { cause: "closed", reason: "the user left", exitCode: 0 };
     const event = scene.events.at(-1);
-    assert.deepEqual([trees[0].ending, event.ending, event.lease.ending], [ending, ending, ending]);
+    assert.deepEqual([trees[0].ending, event.ending, event.lease.ending].map(withoutCost), [ending, ending, ending]);
     assert.equal(event.reason, "it was closed: the user left");
   });
 
@@ -97,7 +98,7 @@ describe("endings", { ...UNIX, concurrency: 3 }, () => {
       controller.ensureSession(session()),
       /did not start: it exited with code 3$/,
     );
-    assert.deepEqual((await controller.listLeases())[0].ending, {
+    assert.deepEqual(withoutCost((await controller.listLeases())[0].ending), {
       cause: "failed-to-start",
       exitCode: 3,
     });

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { text } from "node:stream/consumers";
 import { describe, test } from "node:test";
+import { withoutCost } from "../support/endings.ts";
 import { createScene } from "../support/scene.ts";
 import { UNIX } from "../support/systems.ts";
 import { isRunning } from "../support/witness.ts";
@@ -38,7 +39,7 @@ describe("a tree's own controls", { ...UNIX, concurrency: 2 }, () => {
     const { tree } = await start(t, '$SIG{TERM} = "IGNORE"', { graceMs: FOREVER });
     await assert.rejects(tree.stop({ graceMs: -1 }), /graceMs/);
     await tree.stop({ eofGraceMs: 0, graceMs: 50 });
-    assert.deepEqual(await tree.ended, { cause: "closed", signal: "SIGKILL" });
+    assert.deepEqual(withoutCost(await tree.ended), { cause: "closed", signal: "SIGKILL" });
   });
 
   test("or longer ones", async (t) => {
@@ -67,7 +68,7 @@ describe("a tree's own controls", { ...UNIX, concurrency: 2 }, () => {
     const { signal } = controller;
     const { supervisor, tree } = await start(t, "", {}, { signal });
     controller.abort();
-    assert.deepEqual(await tree.ended, {
+    assert.deepEqual(withoutCost(await tree.ended), {
       cause: "closed",
       reason: "it was aborted",
       signal: "SIGTERM",

@@ -8,6 +8,7 @@ import { inspect } from "node:util";
 import { inspectState } from "acpx-lifecycle";
 import { createSupervisor } from "acpx-lifecycle/leases";
 import { execa } from "execa";
+import { withoutCost } from "../support/endings.ts";
 import { fixture, inPackage } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
 import { statesOf } from "../support/sessions.ts";
@@ -27,7 +28,7 @@ describe("a command's output", { ...UNIX, concurrency: true }, () => {
       Array.from({ length: 10 }, (_, n) => sh(supervisor, 'printf "$1"; printf "e$1" >&2', `${n}`)),
     );
     for (const [n, tree] of trees.entries()) {
-      assert.deepEqual(await tree.ended, { cause: "exited", exitCode: 0 });
+      assert.deepEqual(withoutCost(await tree.ended), { cause: "exited", exitCode: 0 });
       assert.deepEqual([await text(tree.stdout), await text(tree.stderr)], [`${n}`, `e${n}`]);
     }
   });
@@ -102,11 +103,11 @@ describe("a tree's ending", { ...UNIX, concurrency: true }, () => {
       await scene.grown();
       await end({ supervisor, tree, lease: (await supervisor.listLeases())[0] });
 
-      assert.deepEqual(await tree.ended, ending);
+      assert.deepEqual(withoutCost(await tree.ended), ending);
       assert.deepEqual(await scene.survivors(), []);
-      assert.deepEqual((await supervisor.listLeases())[0].ending, ending);
-      assert.deepEqual(scene.events.find(({ type }) => type === "finished").ending, ending);
-      assert.deepEqual((await tree.stop()).trees[0].ending, ending);
+      assert.deepEqual(withoutCost((await supervisor.listLeases())[0].ending), ending);
+      assert.deepEqual(withoutCost(scene.events.find(({ type }) => type === "finished").ending), ending);
+      assert.deepEqual(withoutCost((await tree.stop()).trees[0].ending), ending);
       await bystander.assertUntouched();
     });
   }

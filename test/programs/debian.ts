@@ -30,6 +30,7 @@ const PACKAGES = {
     gpg: "/usr/bin/gpg",
     "gpg-agent": "/usr/bin/gpg-agent",
     python3: "/usr/bin/python3",
+    ripgrep: "/usr/bin/rg",
     vim: "/usr/bin/vim.basic",
     "vim-gtk3": "/usr/bin/vim.gtk3",
     watchman: "/usr/bin/watchman",

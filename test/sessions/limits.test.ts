@@ -1,5 +1,4 @@
 import assert from "node:assert/strict";
-import { readdirSync } from "node:fs";
 import { describe, test } from "node:test";
 import { inspectState } from "acpx-lifecycle";
 import { execa } from "execa";
@@ -7,16 +6,14 @@ import { openSession as open } from "../support/open-session.ts";
 import { fixture } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
 import {
-  runPrompt,
   say,
   session,
   startTurn,
   statesOf,
   terminalPrompt,
 } from "../support/sessions.ts";
-import { LINUX, UNIX } from "../support/systems.ts";
+import { UNIX } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
-import { isRunning } from "../support/witness.ts";
 
 const MIB = 1024 * 1024;
 const TERMINALS = { terminal: true, permissionMode: "approve-all" };
@@ -24,12 +21,6 @@ const causesOf = async (controller) =>
   (await controller.listLeases()).map(({ ending }) => ending?.cause);
 const ended = (controller, cause) =>
   until(`a lease has ended as ${cause}`, async () => (await causesOf(controller)).includes(cause));
-const hog = (scene, ...args) => [
-  "perl",
-  fixture("eater.pl"),
-  scene.treeFolder,
-  ...args.map(String),
-];
 
 /** Opens a session and waits until it has been released, so the limit has had its chance at the others. */
 async function letIdleTimeoutPass(controller, agent = "mock") {
@@ -280,56 +271,6 @@ describe("maxLiveSessions", { ...UNIX, concurrency: 3 }, () => {
       "evicted",
       undefined,
     ]);
-  });
-});
-
-describe("maxMemoryBytes", { ...LINUX, concurrency: 3 }, () => {
-  const CAP = { maxMemoryBytes: 200 * MIB, graceMs: 600_000, eofGraceMs: 600_000 };
-
-  test("stops a session whose daemon and terminal together are over it, and says why", async (t) => {
-    const { scene, controller, hang, tell } = await open(t, [], {
-      ...TERMINALS,
-      ...CAP,
-      maxMemoryBytes: undefined,
-    });
-    const [neighbour, bystander] = [
-      await controller.ensureSession(session("neighbour")),
-      await scene.bystander(),
-    ];
-    await tell("a");
-    await tell(runPrompt(hog(scene, 90)));
-    await tell(terminalPrompt(hog(scene, 130)));
-    const turn = await hang();
-    await controller.configure({ maxMemoryBytes: CAP.maxMemoryBytes });
-
-    const { message } = (await turn.result).error;
-    assert.match(
-      message,
-      /it used 2\d\d MiB, and maxMemoryBytes is 209715200 \(200 MiB\); its largest process was perl \(pid \d+\), with 1\d\d MiB/,
-    );
-    assert.deepEqual(await causesOf(controller), ["memory", undefined, "memory"]);
-    assert.ok((await controller.listLeases())[0].ending.peakMemoryBytes > CAP.maxMemoryBytes);
-    assert.equal(
-      (await scene.survivors()).length,
-      2,
-      "only the neighbour and its wrapper are left",
-    );
-    assert.equal(await tell("b"), "a;b;");
-    assert.equal(await say(controller.runtime, neighbour, "c"), "c;");
-    await bystander.assertUntouched();
-  });
-
-  test("counts shared pages once", async (t) => {
-    const { scene, controller, tell } = await open(t, [], { ...CAP, eofGraceMs: 0, graceMs: 100 });
-    const sharing = Number(await tell(runPrompt(hog(scene, 80, 5))));
-    await until("they all hold it", () => readdirSync(scene.treeFolder).includes(`hog.${sharing}`));
-    // Once the limit has caught this one, it has looked at the first too.
-    const other = await controller.ensureSession(session("other"));
-    await startTurn(controller.runtime, other, runPrompt(hog(scene, 250))).result;
-    await ended(controller, "memory");
-
-    assert.deepEqual(await causesOf(controller), [undefined, "memory"]);
-    assert.ok(await isRunning(sharing));
   });
 });
 

@@ -100,6 +100,7 @@ export class Machine implements ProcessSystem {
   }
 
   realm = async () => this.here;
+  usage = async () => new Map();
   timeOf = (birth: string) => Number(birth);
   find = async (pid: number) => this.snapshot().at(pid);
 

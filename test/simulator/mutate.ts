@@ -1,12 +1,13 @@
 /** Removes each check from a scratch copy, one at a time, and requires a test to notice. */
 import { cpSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { execa } from "execa";
 import { inPackage } from "../support/paths.ts";
 import { MUTATIONS } from "./mutations.ts";
 
 const COPIED = ["package.json", "leases", "platform", "wrapper", "test/simulator"];
+const SUITES = { platform: "signal", "leases/cleanup": "stop" };
 
 const scratch = mkdtempSync(join(tmpdir(), "acpx-mutation-"));
 try {
@@ -15,7 +16,7 @@ try {
 
   const results: boolean[] = [];
   for (const [file, mutations] of Object.entries(MUTATIONS)) {
-    const suite = `test/simulator/${file.startsWith("platform/signal") ? "signal" : "reap"}.test.ts`;
+    const suite = `test/simulator/${SUITES[dirname(file)] ?? "reap"}.test.ts`;
     if (await firstFailure(suite)) throw new Error(`${suite} fails with no mutation`);
     console.log(file);
     for (const [check, without] of mutations) {

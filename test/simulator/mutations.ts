@@ -67,6 +67,7 @@ export const MUTATIONS: Record<string, [check: string, without: string][]> = {
     ["Array.from(kept,", "Array.from([],"],
     ["member !== query.root", "true"],
     ["adapterSession: query.processGroupId", "adapterSession: undefined"],
+    ["query.includesKept ?", "true ?"],
     ["{ ...query, adapterSession", "{ adapterSession"],
     ["isOtherWrapper(entry, query)", "false"],
     ["hasOther(byRoot.get(entry), query)", "false"],
@@ -98,6 +99,25 @@ export const MUTATIONS: Record<string, [check: string, without: string][]> = {
   "leases/proof/owned-tree.ts": [
     ["leaseSchema.safeParse(given).data", "given"],
     ['answer !== "ours"', "false"],
+  ],
+  "leases/cleanup/part.ts": [
+    ['verdict.answer === "unknown"', "false"],
+    ["table.find(top)", "table.at(top.pid)"],
+    ["[...this.#tops, ...proven]", "[...this.#tops]"],
+    ["this.#whole.verify(evidence, proven)", "this.#whole.verify(evidence, [])"],
+    ["verdict.members.filter((member) => part.has(member))", "verdict.members"],
+    ["verdict.members.filter((member) => part.has(member))", "[...part].reverse()"],
+    ["if (untouchable)", "if (false)"],
+  ],
+  "leases/cleanup/spared.ts": [
+    ["[...this.#noted, ...proven]", "proven"],
+    ["includesKept: true", "includesKept: false"],
+  ],
+  "leases/cleanup/stop-process.ts": [
+    ["isFinished(lease) && lease.spared", "lease.spared"],
+    ['kind === "spared" ? SparedTarget : LeaseTarget', "SparedTarget"],
+    ['kind === "spared" ? SparedTarget : LeaseTarget', "LeaseTarget"],
+    ["agent.find(({ pid }) => pid === lease.adapterPid)?.pid", "lease.adapterPid"],
   ],
   "platform/signal.ts": [
     ["ownGroup > 1", "true"],

@@ -8,3 +8,7 @@ export const fixture = (name) => inPackage(`test/fixtures/${name}`);
 
 export const WRAPPER = inPackage("dist/bin/acpx-wrapper");
 export const CLI = inPackage("dist/cli/main.js");
+
+// Nor may a test find what this user has run under `exec`, or add to it.
+process.env.XDG_STATE_HOME = "/nonexistent";
+

@@ -83,6 +83,12 @@ export async function startHost(guest, { name, kind, ...plan }, options) {
     provoke: (key, command) => call("say", key, runPrompt(command)).catch(() => {}),
     endingOf: (key, index = 0) =>
       eventually(`${key} has ended`, async () => (await leasesOf(key))[index]?.ending),
+    /** Resolves to the commands that a limit has stopped, once there are more than so many. */
+    stopsBeyond: (count) =>
+      eventually("a command has been stopped", async () => {
+        const stops = (await call("stops")).slice(count).map(({ command }) => command);
+        return stops.length > 0 && stops;
+      }),
     /** Resolves to the pid of a daemon that asks to be kept. */
     async startDaemon(key, mebibytes = 0) {
       const note = `${folder}/${key}.daemon`;

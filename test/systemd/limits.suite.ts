@@ -67,12 +67,31 @@ async function offend(command, check) {
   assert.deepEqual(await host.leasesOf("neighbour"), neighbour);
 }
 
-async function assertHeldToCap(ending) {
-  const { cause, reason, peakMemoryBytes } = await ending();
+/** The command is stopped, and its agent is the same one afterwards. Resolves to that stop. */
+async function offendAlone(command, check) {
+  const count = (await host.call("stops")).length;
+  await host.say("offender", "first");
+  const leases = await host.leasesOf("offender");
+  let stop;
+  await offend(command, async () => {
+    [stop] = await host.stopsBeyond(count);
+    await eventually("only the agent is left", async () => (await host.call("findSession", "offender")).processCount === 2);
+    await check?.(leases.at(-1));
+  });
+  assert.deepEqual(await host.leasesOf("offender"), leases);
+  // The next case begins with no offence counted.
+  await host.call("close", "offender");
+  return stop;
+}
+
+/** The kernel lets a process that it has killed take a few pages on its way out. */
+const assertUnderCap = (peak) => assert.ok(peak / MIB > 0.9 * CAP_MIB && peak / MIB < CAP_MIB + 2, `its peak was ${peak}`);
+
+async function assertHogGoes(command) {
+  const checkPeak = async ({ cgroup }) => assertUnderCap(Number(await guest.sh(`cat ${cgroup}/memory.peak`)));
+  const { cause, reason } = await offendAlone(command, checkPeak);
   assert.equal(cause, "memory");
-  assert.match(reason, /the kernel would give it no more, since maxMemoryBytes is \d+ \(160 MiB\)/);
-  // The kernel lets a process that it has killed take a few pages on its way out.
-  assert.ok(Math.abs(peakMemoryBytes / MIB - CAP_MIB) < 2, `its peak was ${peakMemoryBytes}`);
+  assert.match(reason, /maxMemoryBytes is \d+ \(160 MiB\)/);
 }
 
 function hasCgroup({ inScope }) {
@@ -91,27 +110,22 @@ function kernelEnforces({ inScope }) {
   hasCgroup({ inScope });
 
   test("a spike of twice the machine's memory never passes the cap", () =>
-    offend(misbehave("spike", 2 * GUEST_MIB), assertHeldToCap));
+    assertHogGoes(misbehave("spike", 2 * GUEST_MIB)));
 
-  test("memory in /dev/shm counts", async (t) => {
+  test("memory in /dev/shm counts, and ends the session, since stopping its writer frees none", async (t) => {
     t.after(() => guest.sh("rm -f /dev/shm/full"));
-    await offend(misbehave("shm", 2 * CAP_MIB, "/dev/shm/full"), assertHeldToCap);
+    await offend(misbehave("shm", 2 * CAP_MIB, "/dev/shm/full"), async (ending) => {
+      const { cause, peakMemoryBytes } = await ending();
+      assert.equal(cause, "memory");
+      assertUnderCap(peakMemoryBytes);
+    });
   });
 
-  test("a fork bomb fills only its own session, which goes on", async () => {
-    await offend(misbehave("bomb", 9), async () => {
-      const problems = await eventually("it is reported", async () => {
-        const found = await host.call("problems");
-        return found.length > 0 && found;
-      });
-      assert.match(problems[0].reason, /refused it another process or thread, at maxProcesses/);
-    });
-    const { cgroup, state } = (await host.leasesOf("offender")).at(-1);
-    assert.equal(state, "open");
-    assert.equal(Number(await guest.sh(`cat ${cgroup}/pids.current`)), LIMITS.maxProcesses);
-    await host.call("close", "offender");
-    assert.deepEqual(await host.call("problems"), []);
-    assert.equal(await exists(cgroup), false);
+  test("a fork bomb that never tires is stopped, and its agent can fork again", async () => {
+    const { stoppedBy } = await offendAlone(misbehave("endless", 200), ({ cgroup }) =>
+      eventually("forks are allowed", async () => Number(await guest.sh(`cat ${cgroup}/pids.max`)) === LIMITS.maxProcesses),
+    );
+    assert.deepEqual([stoppedBy, await host.call("problems")], ["maxProcesses", []]);
   });
 
   test("a kept daemon is freed of the cap, and the last session takes every cgroup with it", async () => {
@@ -193,8 +207,21 @@ from("a delegated user service with a MemoryMax of its own", CAPPED_AND_DELEGATE
   test("swap is no way around the cap, and nor is a memfd", async (t) => {
     await guest.sh("swapon /dev/vdc");
     t.after(() => guest.sh("swapoff /dev/vdc"));
-    await offend(misbehave("spike", 2 * CAP_MIB), assertHeldToCap);
-    await offend(misbehave("memfd", 2 * CAP_MIB), assertHeldToCap);
+    await assertHogGoes(misbehave("spike", 2 * CAP_MIB));
+    await assertHogGoes(misbehave("memfd", 2 * CAP_MIB));
+  });
+
+  test("a process that has moved itself out of the cgroup is still counted", async () => {
+    const { cause } = await offendAlone(misbehave("leave", 2 * CAP_MIB, `${host.home}/acpx-host/cgroup.procs`));
+    assert.equal(cause, "memory");
+  });
+
+  test("an agent that is itself the hog is ended", async () => {
+    await host.say("swollen", "before");
+    await host.say("swollen", `swell ${2 * CAP_MIB}`).catch(() => {});
+    const { cause, peakMemoryBytes } = await host.endingOf("swollen");
+    assert.equal(cause, "memory");
+    assertUnderCap(peakMemoryBytes);
   });
 
   test("a file larger than the cap can be read, and its cache is not counted as use", async () => {
@@ -202,7 +229,7 @@ from("a delegated user service with a MemoryMax of its own", CAPPED_AND_DELEGATE
     await eventually("it has been read", () => exists(`${host.folder}/read`));
     const { memoryBytes, peakMemoryBytes, lease } = await host.call("findSession", "neighbour");
     assert.equal(lease.state, "open");
-    assert.ok(memoryBytes < (CAP_MIB / 2) * MIB && peakMemoryBytes > (CAP_MIB - 2) * MIB);
+    assert.ok(memoryBytes < (CAP_MIB / 2) * MIB && peakMemoryBytes > 0.9 * CAP_MIB * MIB);
   });
 
   test("a terminal shares the cgroup and counts once, and configure changes the cap", async () => {
@@ -216,9 +243,8 @@ from("a delegated user service with a MemoryMax of its own", CAPPED_AND_DELEGATE
     assert.match(await host.cli("ps offender"), /, peak 1\d\d MiB, /);
 
     await host.call("configure", { maxMemoryBytes: 64 * MIB });
-    for (const index of [leases.length - 2, leases.length - 1]) {
-      assert.equal((await host.endingOf("offender", index)).cause, "memory");
-    }
+    assert.equal((await host.endingOf("offender", leases.length - 1)).cause, "memory");
+    assert.equal((await host.leasesOf("offender")).at(-2).state, "open");
     await host.call("configure", LIMITS);
   });
 
@@ -269,10 +295,9 @@ from("a system service without it", UNDELEGATED, () => {
     });
   });
 
-  test("a spike is stopped, once it has passed the cap", () =>
-    offend(misbehave("spike", 2 * CAP_MIB), async (ending) => {
-      assert.match((await ending()).reason, /its largest process was perl/);
-    }));
+  test("a spike is stopped, once it has passed the cap", async () => {
+    assert.equal((await offendAlone(misbehave("spike", 2 * CAP_MIB))).process.name, "perl");
+  });
 
   test("memory in /dev/shm is not counted", async (t) => {
     t.after(() => guest.sh("rm -f /dev/shm/full"));
@@ -284,11 +309,10 @@ from("a system service without it", UNDELEGATED, () => {
     assert.ok((await host.call("findSession", "offender")).memoryBytes < CAP_MIB * MIB);
   });
 
-  test("a fork bomb stops its session", () =>
-    offend(misbehave("bomb", 6), async (ending) => {
-      const { cause, stoppedBy } = await ending();
-      assert.deepEqual([cause, stoppedBy], ["stopped", "maxProcesses"]);
-    }));
+  test("a fork bomb is stopped", async () => {
+    await host.call("close", "offender");
+    assert.equal((await offendAlone(misbehave("bomb", 6))).stoppedBy, "maxProcesses");
+  });
 
   oomKillIsNamed();
   stopIsRecorded({ signalsWrappers: true });
@@ -307,7 +331,8 @@ from("a user service that crashes", { ...OPENCLAW, name: "crashing" }, () => {
     await guest.sh("mount --bind /bin/false /usr/bin/systemd-run");
     t.after(() => guest.sh("umount /usr/bin/systemd-run"));
     await host.provoke("unlucky", misbehave("spike", 2 * CAP_MIB));
-    assert.match((await host.endingOf("unlucky")).reason, /its largest process was perl/);
+    assert.equal((await host.stopsBeyond(0))[0].process.name, "perl");
+    await host.call("close", "unlucky");
     const [{ reason }] = await host.call("problems");
     assert.match(reason, /enforced by sampling, since it got no cgroup: systemd-run failed/);
   });

@@ -7,6 +7,7 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { execa } from "execa";
 import { installFromDebian, MKE2FS, QEMU_SYSTEM } from "../programs/debian.ts";
+import { installFromNpm } from "../programs/npm.ts";
 import { inPackage } from "../support/paths.ts";
 import { buildImage } from "./image.ts";
 
@@ -14,12 +15,14 @@ export const GUEST_MIB = 1536;
 const SWAP_MIB = 1024;
 const LIFETIME_MS = 30 * 60_000;
 const OUR_FILES = ["package.json", "dist", "test/fixtures", "test/systemd/guest"];
+const CLAUDE_FILES = ["test/agents", "test/programs", "test/support/paths.ts"];
 
-export async function bootGuest(release = "bookworm") {
+/** `withClaude` adds the real Claude, and the newer processor and the memory that it needs. */
+export async function bootGuest(release = "bookworm", { withClaude = false } = {}) {
   await installFromDebian("systemd");
   const folder = mkdtempSync(join(tmpdir(), "guest-"));
-  const [image] = await Promise.all([buildImage(release), makeDisks(folder)]);
-  const qemu = execa(QEMU_SYSTEM, argumentsFor(image), {
+  const [image] = await Promise.all([buildImage(release), makeDisks(folder, withClaude)]);
+  const qemu = execa(QEMU_SYSTEM, argumentsFor(image, withClaude), {
     cwd: folder,
     env: { TMPDIR: folder },
     buffer: false,
@@ -60,13 +63,18 @@ export async function bootGuest(release = "bookworm") {
 }
 
 /** One with Node and the package as a user would have it, and one for swap. */
-async function makeDisks(folder) {
+async function makeDisks(folder, withClaude) {
   const files = join(folder, "files");
   const { stdout } = await execa({ cwd: inPackage("") })`npm ls --omit=dev --all --parseable`;
   const modules = stdout.split("\n").flatMap((path) => path.match(/node_modules\/.*/) ?? []);
   mkdirSync(files);
   for (const path of [...OUR_FILES, ...modules]) {
     cpSync(inPackage(path), join(files, "package", path), { recursive: true });
+  }
+  if (withClaude) {
+    for (const path of CLAUDE_FILES) cpSync(inPackage(path), join(files, "package", path), { recursive: true });
+    const filter = (path) => !/@openai|@google|codex|\.bin$/.test(path);
+    cpSync(await installFromNpm("agents"), join(files, "node_modules"), { recursive: true, filter });
   }
   copyFileSync(process.execPath, join(files, "node"));
   copyFileSync(inPackage("test/systemd/guest/boot.sh"), join(files, "boot.sh"));
@@ -78,11 +86,12 @@ async function makeDisks(folder) {
   truncateSync(join(folder, "swap"), SWAP_MIB * 2 ** 20);
 }
 
-function argumentsFor(image) {
+function argumentsFor(image, withClaude) {
+  const [cpu, mebibytes] = withClaude ? ["max", 2 * GUEST_MIB] : ["Nehalem", GUEST_MIB];
   const disks = [join(image, "root.ext4"), "ours.ext4", "swap"];
   return [
     ...["-nodefaults", "-display", "none", "-nic", "none", "-no-reboot", "-snapshot"],
-    ...["-accel", "tcg,tb-size=1024", "-cpu", "Nehalem", "-smp", "2", "-m", String(GUEST_MIB)],
+    ...["-accel", "tcg,tb-size=1024", "-cpu", cpu, "-smp", "2", "-m", String(mebibytes)],
     ...["-kernel", join(image, "vmlinuz"), "-initrd", join(image, "initrd.img")],
     ...["-append", "root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off norandmaps"],
     ...disks.flatMap((disk) => ["-drive", `file=${disk},format=raw,if=virtio`]),

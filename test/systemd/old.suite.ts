@@ -26,7 +26,8 @@ test("a session gets a scope, and the kernel holds it to its cap", async () => {
   assert.equal(await host.cgroupOf(adapterPid), cgroup);
 
   await host.provoke("offender", misbehave("spike", 1000));
-  assert.match((await host.endingOf("offender")).reason, /the kernel would give it no more/);
+  assert.equal((await host.stopsBeyond(0))[0].cause, "memory");
+  assert.equal(await host.say("offender", "after"), "before;after;");
 });
 
 test("doctor says that the kernel enforces only after a scope has worked", async () => {

@@ -5,6 +5,7 @@ import { buffer, text } from "node:stream/consumers";
 import { test } from "node:test";
 import { Worker } from "node:worker_threads";
 import { createSupervisor } from "acpx-lifecycle/leases";
+import { withoutCost } from "../support/endings.ts";
 import { AGENT, assertAllDie, assertAllLive, eventually, fixture, openScene } from "./scene.ts";
 
 async function supervise(scene, options = {}) {
@@ -23,7 +24,7 @@ test("a command's bytes arrive unchanged, even if it prints at once and exits", 
   assert.ok(bytes.equals(await buffer(echo.stdout)));
 
   const brief = await spawn([process.env.ComSpec, "/d", "/c", "echo out&echo err>&2&exit 7"]);
-  assert.deepEqual(await brief.ended, { cause: "exited", exitCode: 7 });
+  assert.deepEqual(withoutCost(await brief.ended), { cause: "exited", exitCode: 7 });
   assert.deepEqual([await text(brief.stdout), await text(brief.stderr)], ["out\r\n", "err\r\n"]);
 });
 
@@ -69,10 +70,10 @@ for (const { when, habits, options, end, ending } of ENDINGS) {
     const members = await scene.meetTree();
 
     await end({ supervisor, tree, adapter: members[0] });
-    assert.deepEqual(await tree.ended, ending);
+    assert.deepEqual(withoutCost(await tree.ended), ending);
     await assertAllDie(members);
     await assertAllLive([bystander]);
-    assert.deepEqual((await supervisor.listLeases())[0].ending, ending);
+    assert.deepEqual(withoutCost((await supervisor.listLeases())[0].ending), ending);
   });
 }
 

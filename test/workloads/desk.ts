@@ -21,7 +21,7 @@ export async function openDesk(t, way) {
   mkdirSync(cwd);
   // A lone wrapper takes a hidden folder in the account's home for the user's own.
   const options = { cwd, env: { ...SANDBOX_ENV, HOME: mkdtempSync(join(SANDBOX_HOME, ".desk-")) } };
-  const { front = [], start, transport, stateDir = "" } = await way.open(scene);
+  const { front = [], start, transport, supervisor, stateDir = "" } = await way.open(scene);
 
   const desk = {
     scene,
@@ -29,7 +29,8 @@ export async function openDesk(t, way) {
     front,
     options,
     transport,
-    /** Empty unless this way has a supervisor. */
+    /** These two are for a way that has a supervisor. */
+    supervisor,
     stateDir,
     start: (command) => start(command, options),
 

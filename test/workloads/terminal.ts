@@ -17,16 +17,17 @@ export async function typeInShell({ front, options, scene }, command, lineOf = (
   pty.stdout.setEncoding("utf8").on("data", (text) => (unread += text.replaceAll("\r", "")));
 
   /** Resolves to what the screen has gained, up to this text. Throws if the shell is back first. */
-  async function readUntil(wanted) {
+  async function readUntil(wanted, timeoutMs) {
     await until(`the terminal shows "${wanted}"`, () =>
       [wanted, PROMPT].some((text) => unread.includes(text)),
-    );
+      timeoutMs,
+    ).catch((cause) => Promise.reject(new Error(`The screen has:\n${stripVTControlCharacters(unread)}`, { cause })));
     if (!unread.includes(wanted)) throw new Error(`The program ended too soon:\n${unread}`);
     const shown = unread.slice(0, unread.indexOf(wanted) + wanted.length);
     unread = unread.slice(shown.length);
     return stripVTControlCharacters(shown);
   }
-  const type = (keys, wanted) => (pty.stdin.write(keys), readUntil(wanted));
+  const type = (keys, ...wanted) => (pty.stdin.write(keys), readUntil(...wanted));
 
   await readUntil(PROMPT);
   // The echo of this line is all that may differ.

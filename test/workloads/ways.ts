@@ -4,9 +4,11 @@
  */
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { homedir } from "node:os";
+import { join } from "node:path";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
 import { SupervisedStdioTransport } from "acpx-lifecycle/mcp";
-import { WRAPPER } from "../support/paths.ts";
+import { CLI, WRAPPER } from "../support/paths.ts";
 
 function inFront(name, front) {
   const start = async (command, options) => {
@@ -31,6 +33,17 @@ export const UNDER_EDITORS_WRAPPER = inFront("under the wrapper", [
 
 export const WITHOUT_SHARING = inFront("with --no-keep-shared", [
   ...[WRAPPER, "--no-handshake", "--no-keep-shared", "--"],
+]);
+
+const EXEC = ["node", CLI, "exec", "--state-dir", join(homedir(), "exec")];
+
+export const UNDER_EXEC = inFront("under exec", [...EXEC, "--"]);
+
+/** Whatever runs under a lone wrapper is run under `exec` too. */
+export const EXEC_FOR = new Map([
+  [UNDER_WRAPPER, UNDER_EXEC],
+  [UNDER_EDITORS_WRAPPER, UNDER_EXEC],
+  [WITHOUT_SHARING, inFront("under exec, with --no-keep-shared", [...EXEC, "--no-keep-shared", "--"])],
 ]);
 
 let lastStart = Promise.resolve();
@@ -58,6 +71,6 @@ export const UNDER_SUPERVISOR = {
       return { stdin, stdout, stderr, exited, stop: () => tree.stop().then(() => exited) };
     };
     const transport = (parameters) => new SupervisedStdioTransport({ supervisor, ...parameters });
-    return { start, transport, stateDir: scene.stateDir };
+    return { start, transport, supervisor, stateDir: scene.stateDir };
   },
 };

@@ -21,7 +21,7 @@ async function start(t, { hidepid = 2, options, script }) {
 
   async function end() {
     channel.child.stdin.end();
-    assert.deepEqual(await channel.reported("done"), { type: "done", survivors: [] });
+    assert.deepEqual((await channel.reported("done")).survivors, []);
     assert.ok(await scene.pidOf("bystander"));
     assert.equal(scene.signalsOf("bystander"), "");
   }

@@ -11,26 +11,30 @@ const [stateDir, tree, socketPath] = ["state", "tree", "socket"].map((name) => j
 mkdirSync(tree, { recursive: true });
 rmSync(socketPath, { force: true });
 
-const events = [];
+const [events, problems] = [[], []];
 const agent = [process.execPath, join(import.meta.dirname, "../../fixtures/agent.mjs"), tree];
 process.env.FIXTURE_SECONDS = "900";
+const { withClaude, ...options } = JSON.parse(readFileSync(join(folder, "options.json"), "utf8"));
+const claude = withClaude && (await (await import("./claude.mjs")).prepareClaude(folder));
 const controller = await createLifecycleController({
   stateDir,
   cwd: folder,
-  agents: { mock: [...agent, "--log-eof"], stubborn: [...agent, "--log-eof", "--ignore-eof"] },
+  agents: { claude: claude?.command ?? ["claude"], mock: [...agent, "--log-eof"], stubborn: [...agent, "--log-eof", "--ignore-eof"] },
   terminal: true,
   permissionMode: "approve-all",
   startupTimeoutMs: 300_000,
-  onEvent: (event) => events.push(event),
-  ...JSON.parse(readFileSync(join(folder, "options.json"), "utf8")),
+  onEvent: (event) => (event.type === "problem" ? problems : events).push(event),
+  ...options,
 });
 await controller.reapStartupOrphans();
 
 const handles = new Map();
 const methods = {
   ...controller,
+  ...claude?.model,
   about: () => ({ pid: process.pid, limits: controller.containment.limits }),
-  problems: () => events.splice(0).filter(({ type }) => type === "problem"),
+  problems: () => problems.splice(0),
+  stops: () => events.filter(({ type }) => type === "command-stopped"),
   async say(sessionKey, text, agent = "mock") {
     if (!handles.has(sessionKey)) {
       const handle = await controller.ensureSession({ sessionKey, agent, mode: "persistent" });

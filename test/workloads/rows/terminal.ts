@@ -180,6 +180,7 @@ export const TERMINAL = [
   {
     name: "a client that was typed at a prompt still gets the handshake on its pipes",
     ways,
+    isWrapperOnly: true,
     run: async (desk) => {
       const front = desk.front.filter((word) => word !== "--no-handshake");
       const script = `const [program, ...args] = process.argv.slice(1);

@@ -28,6 +28,20 @@ async function startTmux({ start, beside, cwd, scene }) {
 
 export const TMUX = [
   {
+    name: "tmux knows the folder of a pane that runs a command",
+    ways: [UNDER_WRAPPER],
+    async run({ beside, cwd, front, scene, files }) {
+      const tmux = (...words) => beside(["tmux", "-S", join(cwd, "socket"), "-f", "/dev/null", ...words]);
+      scene.defer(() => tmux("kill-server"));
+      await tmux("new", "-d", "-c", "/", "bash --norc");
+      const command = shellLine([...front, "sh", "-c", "sleep 0.5; echo >up; read line"]);
+      await tmux("send-keys", `cd ${shellLine([cwd])}; ${command}`, "Enter");
+      await until("it runs", () => files().up);
+      return { isRight: (await tmux("display", "-p", "#{pane_current_path}")).stdout === cwd };
+    },
+    expected: { isRight: true },
+  },
+  {
     name: "tmux outlives the program that started it",
     ways,
     async run(desk) {
