@@ -7,6 +7,8 @@ import { paint, print, printJson } from "./print.ts";
 
 type Occasion = { stateDir: string; dryRun: boolean; json?: boolean; ifEmpty: string };
 
+const PARTS = { process: "one command: ", spared: "what it spared: " };
+
 /** Prints the report, and returns the exit code. */
 export function finishCleanup(
   report: CleanupReport,
@@ -16,7 +18,7 @@ export function finishCleanup(
   else if (report.trees.length === 0) print(ifEmpty);
   else {
     for (const tree of report.trees) {
-      const headline = `${drawKey(tree.sessionKey)}  ${drawLease(tree)}, ${drawOutcome(tree, dryRun)}`;
+      const headline = `${drawKey(tree.sessionKey)}  ${drawLease(tree)}, ${tree.part ? PARTS[tree.part] : ""}${drawOutcome(tree, dryRun)}`;
       print(headline, ...drawReport(tree, dryRun));
     }
   }

@@ -95,7 +95,8 @@ export class Names {
     }
     const sessions = keys.map((sessionKey) => {
       const lease = this.#leases.findLast((each) => each.sessionKey === sessionKey);
-      return lease ? toCandidate(lease) : { leaseId: "", sessionKey };
+      const label = known.find(({ key }) => key === sessionKey)?.label;
+      return { leaseId: lease?.leaseId ?? "", sessionKey, note: label && JSON.stringify(label) };
     });
     const problem = `${JSON.stringify(name)} is ambiguous. Give one of these keys or ids:`;
     throw new LookupError(problem, [...sessions, ...leases.reverse().map(toCandidate)]);

@@ -47,7 +47,8 @@ export function waitForOrders(): HostOrder {
 /** Waits for what the host has yet to say before the command may start. Gives the command's cgroup, if it has one. */
 export function waitForStart(): string | undefined {
   if (request?.isStandby) Object.assign(request, waitForOrders().request ?? process.exit(0));
-  if (channelFd !== USUAL_CHANNEL_FD) [channelFd, ...(request?.heldOutput ?? [])].forEach(closeOnExec);
+  if (channelFd !== USUAL_CHANNEL_FD)
+    [channelFd, ...(request?.heldOutput ?? [])].forEach(closeOnExec);
   return request?.awaitsCgroup ? waitForOrders().cgroup : undefined;
 }
 

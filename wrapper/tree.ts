@@ -134,10 +134,9 @@ export class Tree {
       adapterSession: groupId ?? request?.hostSession ?? (self && sessionOf(self)),
       multiplexers: multiplexersIn(process.env),
       user,
-      isUserSure:
-        request
-          ? request.isUserSure
-          : areSurelyUsers(user, survey?.describe(process.ppid) ?? table.at(process.ppid)),
+      isUserSure: request
+        ? request.isUserSure
+        : areSurelyUsers(user, survey?.describe(process.ppid) ?? table.at(process.ppid)),
     };
     const kept = findKept(table, members, rule, survey);
     const keptPids = new Set([...kept.keys()].map(({ pid }) => pid));

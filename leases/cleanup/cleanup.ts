@@ -47,6 +47,8 @@ export type TreeReport = Subject & {
   /** Verified processes that outlasted SIGKILL. */
   survivors: ProcessSummary[];
   ending?: Ending;
+  /** Set if it is about less than the whole tree: one process with its descendants, or what was spared. */
+  part?: "process" | "spared";
   /** What could not be read or stored meanwhile. */
   problem?: string;
 };

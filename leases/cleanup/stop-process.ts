@@ -72,7 +72,7 @@ export async function stopProcesses(
     };
     state.notes.addStoppedCommand(noteOn(lease).leaseId, stop);
   }
-  return reports;
+  return reports.map((report) => ({ ...report, part: "process" }));
 }
 
 /** A running session's daemons have not been spared yet, and are left. */
@@ -85,7 +85,9 @@ export async function stopSpared(
   const targets = leases.map((lease) => new SparedTarget(scope.state, lease));
   const reports = await clear(scope, targets, { dryRun });
   if (!dryRun) await refreshSpared(scope, leases);
-  return reports.filter(({ outcome, spared }) => outcome !== "gone" || spared.length > 0);
+  return reports
+    .filter(({ outcome, spared }) => outcome !== "gone" || spared.length > 0)
+    .map((report) => ({ ...report, part: "spared" }));
 }
 
 /** A descendant goes with its ancestor, and must get one signal only. A daemon goes only if it is named. */

@@ -29,7 +29,9 @@ async function prepare(t) {
 
 describe("the real Claude", () => {
   test("runs a command that passes a sampled cap, and finishes the turn with its dev server alive", async (t) => {
-    const { scene, model, say, lease } = await openAgent(t, CLAUDE, { maxMemoryBytes: 800 * 2 ** 20 });
+    const { scene, model, say, lease } = await openAgent(t, CLAUDE, {
+      maxMemoryBytes: 800 * 2 ** 20,
+    });
     const server = devServer(scene);
     const { leaseId } = await lease();
     const reply = await say("Test it.", ...hogTurn(server.command, join(scene.treeFolder, "port")));
@@ -68,15 +70,21 @@ describe("the real Claude", () => {
   test("is started by its SDK through spawnChild, and leaves nothing", async (t) => {
     const { scene, env, model, leaks } = await prepare(t);
     const supervisor = await scene.supervisor();
-    const { query } = await import(join(modulesOf("agents"), "@anthropic-ai/claude-agent-sdk/sdk.mjs"));
+    const { query } = await import(
+      join(modulesOf("agents"), "@anthropic-ai/claude-agent-sdk/sdk.mjs")
+    );
     const options = {
       ...{ env, cwd: scene.folder, allowedTools: ["Bash"] },
-      spawnClaudeCodeProcess: ({ command, args, ...more }) => supervisor.spawnChild(command, args, more),
+      spawnClaudeCodeProcess: ({ command, args, ...more }) =>
+        supervisor.spawnChild(command, args, more),
     };
     const messages = await Array.fromAsync(query({ prompt: "Start the server.", options }));
     assert.equal(messages.at(-1).result, "Finished.");
     assert.match(model.lastConversation(), leaks.output);
     await until("its lease is finished", async () => (await supervisor.listLeases())[0].ending);
-    assert.deepEqual([await scene.survivors(), scene.events.filter(({ type }) => type === "problem")], [[], []]);
+    assert.deepEqual(
+      [await scene.survivors(), scene.events.filter(({ type }) => type === "problem")],
+      [[], []],
+    );
   });
 });

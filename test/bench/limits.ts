@@ -35,7 +35,9 @@ export function limits() {
     const timePs = async (cli) => {
       const times = [];
       for (let round = 0; round < 7; round++)
-        times.push(await timed(() => execa(process.execPath, [cli, "ps", "--state-dir", scene.stateDir])));
+        times.push(
+          await timed(() => execa(process.execPath, [cli, "ps", "--state-dir", scene.stateDir])),
+        );
       return show(median(times), "ms");
     };
     const ps = await timePs(CLI);

@@ -45,7 +45,10 @@ describe("acpx-lifecycle history", LINUX, () => {
     for (const all of [text, await history("--json")]) assert.ok(!all.includes("words"));
 
     const one = await history(crashed.leaseId.slice(0, 8));
-    assert.ok(one.includes("│ exit 7 last \\u001b[2Jwords\\u000dfake\n  │ second line\nIn total"), one);
+    assert.ok(
+      one.includes("│ exit 7 last \\u001b[2Jwords\\u000dfake\n  │ second line\nIn total"),
+      one,
+    );
     assert.deepEqual(snapshot(scene.stateDir), before);
   });
 

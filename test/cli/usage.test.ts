@@ -16,7 +16,14 @@ test("a suggestion keeps its own line", async () => {
   assert.match((await cli(["histry"])).stderr, /'histry'\n\(Did you mean history\?\)\n/);
 });
 
-for (const when of ["2026-02-30", "2026-04-31T10:00", "2026-02-29", "2026-13-01", "2026-01-01T25:00", "99999999999d"]) {
+for (const when of [
+  "2026-02-30",
+  "2026-04-31T10:00",
+  "2026-02-29",
+  "2026-13-01",
+  "2026-01-01T25:00",
+  "99999999999d",
+]) {
   test(`${when} is refused as a time`, async () => {
     const { exitCode, stderr } = await cli(["prune", "--older-than", when]);
     assert.equal(exitCode, 2);

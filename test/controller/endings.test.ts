@@ -86,7 +86,11 @@ describe("endings", { ...UNIX, concurrency: 3 }, () => {
 
     const ending = { cause: "closed", reason: "the user left", exitCode: 0 };
     const event = scene.events.at(-1);
-    assert.deepEqual([trees[0].ending, event.ending, event.lease.ending].map(withoutCost), [ending, ending, ending]);
+    assert.deepEqual([trees[0].ending, event.ending, event.lease.ending].map(withoutCost), [
+      ending,
+      ending,
+      ending,
+    ]);
     assert.equal(event.reason, "it was closed: the user left");
   });
 

@@ -19,7 +19,11 @@ function prepare(t) {
   const scene = createScene(t);
   const env = { HOME: scene.folder, XDG_STATE_HOME: "", XDG_CACHE_HOME: "" };
   const run = (args, options) =>
-    execa(process.execPath, [CLI, ...args], { reject: false, ...options, env: { ...env, ...options?.env } });
+    execa(process.execPath, [CLI, ...args], {
+      reject: false,
+      ...options,
+      env: { ...env, ...options?.env },
+    });
   const stateDir = join(scene.folder, ".local/state/acpx-lifecycle");
   const exec = (args, options) => run(["exec", ...args], options);
   const live = async (count) => {
@@ -29,14 +33,24 @@ function prepare(t) {
       return trees.length === count && trees;
     });
   };
-  return { scene, run, exec, live, stateDir, last: async () => (await readHistory({ stateDir })).leases[0] };
+  return {
+    scene,
+    run,
+    exec,
+    live,
+    stateDir,
+    last: async () => (await readHistory({ stateDir })).leases[0],
+  };
 }
 
 describe("acpx-lifecycle exec", { ...LINUX, concurrency: 2 }, () => {
   test("needs no set-up, and gives the command's bytes and status, the first time and later", async (t) => {
     const { scene, exec, last } = prepare(t);
     for (const options of [[], [], ["--keep", "other"], []]) {
-      const { stdout, stderr, exitCode } = await exec([...options, "--", "sh", "-c", "cat; echo $0 >&2; exit 3", "--help"], { input: "é" });
+      const { stdout, stderr, exitCode } = await exec(
+        [...options, "--", "sh", "-c", "cat; echo $0 >&2; exit 3", "--help"],
+        { input: "é" },
+      );
       assert.deepEqual([stdout, stderr, exitCode], ["é", "--help", 3]);
     }
     assert.equal((await exec(["sh", "-c", "kill -USR2 $$"], { env: PORTABLE })).signal, "SIGUSR2");
@@ -62,9 +76,14 @@ describe("acpx-lifecycle exec", { ...LINUX, concurrency: 2 }, () => {
     const gatewayDir = join(scene.folder, ".openclaw/acpx");
     await (await scene.controller({ stateDir: gatewayDir })).ensureSession(session());
     const before = snapshot(gatewayDir).filter(([name]) => !name.startsWith("notes"));
-    const [named, ...others] = [["--name", "build"], [], []].map((options) => exec([...options, "--", "cat"], { cwd: scene.treeFolder }));
+    const [named, ...others] = [["--name", "build"], [], []].map((options) =>
+      exec([...options, "--", "cat"], { cwd: scene.treeFolder }),
+    );
     await live(4);
-    assert.deepEqual(snapshot(gatewayDir).filter(([name]) => !name.startsWith("notes")), before);
+    assert.deepEqual(
+      snapshot(gatewayDir).filter(([name]) => !name.startsWith("notes")),
+      before,
+    );
     assert.ok((await run(["ps", "build"])).stdout.startsWith(`build  in ${scene.treeFolder}, `));
     assert.match((await run(["stop", "cat"])).stderr, /"cat" is ambiguous/);
 
@@ -72,7 +91,10 @@ describe("acpx-lifecycle exec", { ...LINUX, concurrency: 2 }, () => {
     assert.equal((await named).signal, "SIGTERM");
     assert.match((await run(["history"])).stdout, /build {2}lease.*\n.*: enough/);
     for (const other of others) other.stdin.end();
-    assert.deepEqual((await Promise.all(others)).map(({ exitCode }) => exitCode), [0, 0]);
+    assert.deepEqual(
+      (await Promise.all(others)).map(({ exitCode }) => exitCode),
+      [0, 0],
+    );
   });
 
   test("leaves a Gateway's settings as they are, even in its state directory", async (t) => {
@@ -80,13 +102,18 @@ describe("acpx-lifecycle exec", { ...LINUX, concurrency: 2 }, () => {
     await scene.controller({ graceMs: 123, keep: ["mine"] });
     const read = () => readFileSync(join(scene.stateDir, "settings.json"), "utf8");
     const before = read();
-    assert.equal((await exec(["--state-dir", scene.stateDir, "--keep", "other", "--", "true"])).exitCode, 0);
+    assert.equal(
+      (await exec(["--state-dir", scene.stateDir, "--keep", "other", "--", "true"])).exitCode,
+      0,
+    );
     assert.equal(read(), before);
   });
 
   test("what it leaves when its watchdog dies too is found by reap", async (t) => {
     const { scene, run, exec, live } = prepare(t);
-    const child = exec(["--", "sh", "-c", '"$@"; sleep 100', "sh", ...scene.shape("daemon")], { stdio: "ignore" });
+    const child = exec(["--", "sh", "-c", '"$@"; sleep 100', "sh", ...scene.shape("daemon")], {
+      stdio: "ignore",
+    });
     const [[{ lease }]] = await Promise.all([live(1), scene.grown()]);
     await killBoth({ pid: child.pid, kill: () => (child.kill("SIGKILL"), child) }, lease);
     assert.match((await run(["reap"])).stdout, /stopped/);
@@ -95,21 +122,32 @@ describe("acpx-lifecycle exec", { ...LINUX, concurrency: 2 }, () => {
 
   test("spares a daemon that asks for it, but not a process that has stayed in the caller's session", async (t) => {
     const { scene, exec, last } = prepare(t);
-    const nap = 'perl -e \'open F, ">$ARGV[0]"; sleep 100\'';
+    const nap = "perl -e 'open F, \">$ARGV[0]\"; sleep 100'";
     const script = `export ACPX_LIFECYCLE_KEEP=1; cd "$0"; ${nap} "$0/a" & setsid ${nap} "$0/b" & until [ -e a -a -e b ]; do sleep 0.05; done`;
     await exec(["--", "sh", "-c", script, scene.treeFolder], { stdio: "ignore" });
     const { spared, stopped } = await last();
-    assert.deepEqual(await Promise.all([...spared, ...stopped].map(({ pid }) => isRunning(pid))), [true, false]);
+    assert.deepEqual(await Promise.all([...spared, ...stopped].map(({ pid }) => isRunning(pid))), [
+      true,
+      false,
+    ]);
   });
 
   test("passes on a signal that is sent to it once, and one that its group gets never", async (t) => {
     const { exec } = prepare(t);
-    const script = '$| = 1; $SIG{$_} = sub { print "@_\\n" } for qw(INT QUIT USR1); print "up\\n"; 1 until defined <STDIN>';
+    const script =
+      '$| = 1; $SIG{$_} = sub { print "@_\\n" } for qw(INT QUIT USR1); print "up\\n"; 1 until defined <STDIN>';
     const child = exec(["--", "perl", "-e", script], { detached: true });
     let output = "";
     child.stdout.on("data", (chunk) => (output += chunk));
-    const lines = (count) => until(`it has said ${count} lines`, () => output.split("\n").length > count);
-    const steps = [[1, "SIGINT"], [-1, "SIGINT"], [1, "SIGQUIT"], [-1, "SIGQUIT"], [1, "SIGUSR1"]];
+    const lines = (count) =>
+      until(`it has said ${count} lines`, () => output.split("\n").length > count);
+    const steps = [
+      [1, "SIGINT"],
+      [-1, "SIGINT"],
+      [1, "SIGQUIT"],
+      [-1, "SIGQUIT"],
+      [1, "SIGUSR1"],
+    ];
     for (const [index, [sign, signal]] of steps.entries()) {
       await lines(index + 1);
       process.kill(sign * child.pid, signal);
@@ -122,9 +160,24 @@ describe("acpx-lifecycle exec", { ...LINUX, concurrency: 2 }, () => {
 
   test("stops a command at a limit, says so, and never exits as if all were well", async (t) => {
     const { scene, exec, last } = prepare(t);
-    const eater = (...args) => ["--", "sh", "-c", 'trap "exit 0" TERM; "$@"', "sh", "perl", fixture("eater.pl"), scene.treeFolder, ...args];
+    const eater = (...args) => [
+      "--",
+      "sh",
+      "-c",
+      'trap "exit 0" TERM; "$@"',
+      "sh",
+      "perl",
+      fixture("eater.pl"),
+      scene.treeFolder,
+      ...args,
+    ];
     for (const { args, exitCode, says, cause } of [
-      { args: ["--timeout", "0.2s", "--", "sleep", "100"], exitCode: 124, says: /its time limit/, cause: "timeout" },
+      {
+        args: ["--timeout", "0.2s", "--", "sleep", "100"],
+        exitCode: 124,
+        says: /its time limit/,
+        cause: "timeout",
+      },
       { args: ["--max-memory=50MiB", ...eater("100")], says: /too much memory/, cause: "memory" },
     ]) {
       const result = await exec(args);
@@ -137,8 +190,21 @@ describe("acpx-lifecycle exec", { ...LINUX, concurrency: 2 }, () => {
   test("stops an agent's hog or bomb alone, and the agent goes on", async (t) => {
     const { scene, exec } = prepare(t);
     const agent = 'system @ARGV; print "it failed, and I go on"';
-    for (const [limit, eats] of [["--max-memory=50m", ["100"]], ["--max-processes=8", ["0", "12"]]]) {
-      const { stdout, stderr, exitCode } = await exec([limit, "--", "perl", "-e", agent, "perl", fixture("eater.pl"), scene.treeFolder, ...eats]);
+    for (const [limit, eats] of [
+      ["--max-memory=50m", ["100"]],
+      ["--max-processes=8", ["0", "12"]],
+    ]) {
+      const { stdout, stderr, exitCode } = await exec([
+        limit,
+        "--",
+        "perl",
+        "-e",
+        agent,
+        "perl",
+        fixture("eater.pl"),
+        scene.treeFolder,
+        ...eats,
+      ]);
       assert.deepEqual([stdout, exitCode], ["it failed, and I go on", 0]);
       assert.match(stderr, /^acpx-lifecycle: "perl" \(pid \d+\) was stopped/);
     }

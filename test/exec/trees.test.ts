@@ -16,7 +16,8 @@ const ENDINGS = [
     name: "exec and its wrapper are killed",
     async end({ childPid }) {
       const { pid } = (await treeOf(childPid)).find(({ name }) => name === "acpx-wrapper");
-      for (const signal of ["SIGSTOP", "SIGKILL"]) for (const each of [pid, childPid]) process.kill(each, signal);
+      for (const signal of ["SIGSTOP", "SIGKILL"])
+        for (const each of [pid, childPid]) process.kill(each, signal);
     },
   },
 ];
@@ -28,7 +29,12 @@ describe("under exec", { ...LINUX, concurrency: 4 }, () => {
         const scene = createScene(t);
         const { stateDir } = scene;
         const bystander = await scene.bystander();
-        const tree = await grow(scene, row, [process.execPath, CLI, "exec", "--state-dir", stateDir, "--"], { HOME: scene.folder });
+        const tree = await grow(
+          scene,
+          row,
+          [process.execPath, CLI, "exec", "--state-dir", stateDir, "--"],
+          { HOME: scene.folder },
+        );
 
         await ending.end(tree);
         await until("the lease is finished", async () => (await readHistory({ stateDir })).total);

@@ -25,7 +25,10 @@ describe("stdio", { ...LINUX, concurrency: 2 }, () => {
     const script = "readlink /proc/$$/fd/0; echo complaint >&2";
     const tree = await spawn("sh", ["-c", script], { stdio: ["ignore", "pipe", fd] });
     closeSync(fd);
-    assert.deepEqual([tree.stdin, tree.stderr, await text(tree.stdout)], [null, null, "/dev/null\n"]);
+    assert.deepEqual(
+      [tree.stdin, tree.stderr, await text(tree.stdout)],
+      [null, null, "/dev/null\n"],
+    );
     await tree.ended;
     assert.equal(readFileSync(log, "utf8"), "complaint\n");
     const silent = await spawn("echo", [], { stdio: "ignore" });
@@ -34,7 +37,9 @@ describe("stdio", { ...LINUX, concurrency: 2 }, () => {
 
   test("has further pipes, and the command gets no other descriptor", async (t) => {
     const { spawn } = await prepare(t);
-    const tree = await spawn("sh", ["-c", "cat <&4; ls /proc/$$/fd"], { stdio: [null, "pipe", "pipe", "ignore", "pipe"] });
+    const tree = await spawn("sh", ["-c", "cat <&4; ls /proc/$$/fd"], {
+      stdio: [null, "pipe", "pipe", "ignore", "pipe"],
+    });
     tree.stdio[4].end("given\n");
     // Node leaves a high descriptor of the test's own caller open in every child.
     const lines = (await text(tree.stdout)).split("\n").filter((line) => !(line > 15));
@@ -49,12 +54,23 @@ describe("stdio", { ...LINUX, concurrency: 2 }, () => {
 });
 
 describe("a limit for one tree", { ...LINUX, concurrency: 2 }, () => {
-  const eater = ({ treeFolder }, ...args) => ["-c", '"$@"; echo next', "sh", "perl", fixture("eater.pl"), treeFolder, ...args];
+  const eater = ({ treeFolder }, ...args) => [
+    "-c",
+    '"$@"; echo next',
+    "sh",
+    "perl",
+    fixture("eater.pl"),
+    treeFolder,
+    ...args,
+  ];
 
   test("on time has an ending of its own, which an abort has not", async (t) => {
     const { spawn } = await prepare(t, { eofGraceMs: 600_000 });
     const controller = new AbortController();
-    const aborted = await spawn("sleep", ["100"], { signal: controller.signal, timeoutMs: 600_000 });
+    const aborted = await spawn("sleep", ["100"], {
+      signal: controller.signal,
+      timeoutMs: 600_000,
+    });
     const late = await spawn("sleep", ["100"], { timeoutMs: 50 });
     controller.abort();
     const [first, second] = await Promise.all([aborted.ended, late.ended]);
@@ -77,14 +93,22 @@ describe("what a command leaves", { ...LINUX, concurrency: 2 }, () => {
     test(`lingers, beyond the command's time limit, until ${how}`, async (t) => {
       const { scene, spawn, shutdown } = await prepare(t, { eofGraceMs: 0 });
       const server = devServer(scene);
-      const tree = await spawn("sh", ["-c", `${shellLine(server.command)} &`], { linger: true, timeoutMs: 3000 });
+      const tree = await spawn("sh", ["-c", `${shellLine(server.command)} &`], {
+        linger: true,
+        timeoutMs: 3000,
+      });
       assert.deepEqual(await tree.exited, { exitCode: 0 });
-      await (await spawn("sleep", ["100"], { timeoutMs: 3000 })).ended;
+      await (
+        await spawn("sleep", ["100"], { timeoutMs: 3000 })
+      ).ended;
       await server.assertUntouched();
 
       await (how === "stop" ? tree.stop() : shutdown());
       const { cause, exitCode, stopped } = await tree.ended;
-      assert.deepEqual([cause, exitCode, stopped.map(({ name }) => name)], [how === "stop" ? "closed" : how, 0, ["node"]]);
+      assert.deepEqual(
+        [cause, exitCode, stopped.map(({ name }) => name)],
+        [how === "stop" ? "closed" : how, 0, ["node"]],
+      );
     });
   }
 
@@ -102,10 +126,14 @@ describe("spawnChild, beside Node's own spawn", { ...LINUX, concurrency: 2 }, ()
   function watch(child) {
     const seen = [];
     for (const name of ["spawn", "exit", "error"]) {
-      child.on(name, (...values) => seen.push([name, ...values.map((value) => value?.code ?? value)]));
+      child.on(name, (...values) =>
+        seen.push([name, ...values.map((value) => value?.code ?? value)]),
+      );
     }
     return new Promise((resolve) =>
-      child.on("close", (...status) => resolve({ seen, status, fields: [child.exitCode, child.signalCode, child.killed] })),
+      child.on("close", (...status) =>
+        resolve({ seen, status, fields: [child.exitCode, child.signalCode, child.killed] }),
+      ),
     );
   }
   const CASES = {
@@ -132,13 +160,21 @@ describe("spawnChild, beside Node's own spawn", { ...LINUX, concurrency: 2 }, ()
     },
     async "talks over IPC"(spawn) {
       const script = 'process.once("message", (text) => process.send(`${text} back`))';
-      const child = spawn(process.execPath, ["-e", script], { stdio: ["ignore", "ignore", "ignore", "ipc"] });
+      const child = spawn(process.execPath, ["-e", script], {
+        stdio: ["ignore", "ignore", "ignore", "ipc"],
+      });
       child.send("there and");
-      return Promise.all([watch(child), once(child, "message").then(([text]) => text), child.stdout]);
+      return Promise.all([
+        watch(child),
+        once(child, "message").then(([text]) => text),
+        child.stdout,
+      ]);
     },
   };
   for (const [name, run] of Object.entries(CASES)) {
-    test(name, async (t) => assert.deepEqual(await run((await prepare(t)).spawnChild), await run(spawn)));
+    test(name, async (t) =>
+      assert.deepEqual(await run((await prepare(t)).spawnChild), await run(spawn)),
+    );
   }
 
   test("leaves nothing once its command has been killed", async (t) => {

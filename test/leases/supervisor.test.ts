@@ -106,7 +106,10 @@ describe("a tree's ending", { ...UNIX, concurrency: true }, () => {
       assert.deepEqual(withoutCost(await tree.ended), ending);
       assert.deepEqual(await scene.survivors(), []);
       assert.deepEqual(withoutCost((await supervisor.listLeases())[0].ending), ending);
-      assert.deepEqual(withoutCost(scene.events.find(({ type }) => type === "finished").ending), ending);
+      assert.deepEqual(
+        withoutCost(scene.events.find(({ type }) => type === "finished").ending),
+        ending,
+      );
       assert.deepEqual(withoutCost((await tree.stop()).trees[0].ending), ending);
       await bystander.assertUntouched();
     });

@@ -15,7 +15,11 @@ import { until } from "../support/wait.ts";
 
 const PING = { jsonrpc: "2.0", id: 1, method: "ping" };
 const NOTE = '{"jsonrpc":"2.0","method":"note"}';
-const outcomeOf = (promise) => promise.then(() => "done", (error) => error.code ?? "failed");
+const outcomeOf = (promise) =>
+  promise.then(
+    () => "done",
+    (error) => error.code ?? "failed",
+  );
 
 /** Starts a script, and notes what the transport tells its client. */
 async function start(create, script, parameters) {
@@ -25,7 +29,12 @@ async function start(create, script, parameters) {
   transport.onerror = (error) => seen.push(error.code ?? error.name);
   const closed = new Promise((resolve) => (transport.onclose = () => resolve(seen.push("closed"))));
   await transport.start();
-  return { transport, seen, closed, hears: (what) => until(`it has heard ${what}`, () => seen.includes(what)) };
+  return {
+    transport,
+    seen,
+    closed,
+    hears: (what) => until(`it has heard ${what}`, () => seen.includes(what)),
+  };
 }
 
 const CASES = {
@@ -90,7 +99,9 @@ const CASES = {
     const fd = openSync(join(cwd, "log"), "w");
     const script = 'echo "$PORT $0 ${PWD##*/}" >&2';
     const parameters = { args: ["-c", script, 7], env: { PORT: 3000 }, cwd };
-    await (await start(create, script, { ...parameters, stderr: fd })).closed;
+    await (
+      await start(create, script, { ...parameters, stderr: fd })
+    ).closed;
     closeSync(fd);
     const { transport } = await start(create, script, { ...parameters, stderr: "pipe" });
     return [readFileSync(join(cwd, "log"), "utf8"), await text(transport.stderr)];
@@ -112,11 +123,14 @@ async function eraOf(connecting) {
 }
 
 const CASES_2 = {
-  "it negotiates the newer protocol": (create) => eraOf(connect2(create, [fixture("mcp-modern.mjs")], { mode: "auto" })),
+  "it negotiates the newer protocol": (create) =>
+    eraOf(connect2(create, [fixture("mcp-modern.mjs")], { mode: "auto" })),
   "it falls back for a server that exits at the question": (create, cwd) =>
     eraOf(connect2(create, stateful(cwd), { mode: "auto" }, { STRICT: "1" })),
   "a pinned version that the server lacks is its error": (create, cwd) =>
-    connect2(create, stateful(cwd), { mode: { pin: "2026-07-28" } }, { STRICT: "1" }).catch(describeError),
+    connect2(create, stateful(cwd), { mode: { pin: "2026-07-28" } }, { STRICT: "1" }).catch(
+      describeError,
+    ),
   async "a crash fails the call with the SDK's error"(create, cwd) {
     const client = await connect2(create, stateful(cwd));
     const { transport } = client;
@@ -126,7 +140,10 @@ const CASES_2 = {
   },
 };
 
-for (const [title, Transport, cases] of [["1", Transport1, CASES], ["2", Transport2, CASES_2]]) {
+for (const [title, Transport, cases] of [
+  ["1", Transport1, CASES],
+  ["2", Transport2, CASES_2],
+]) {
   describe(`as with version ${title} of the SDK`, { ...UNIX, concurrency: 2 }, () => {
     for (const [name, run] of Object.entries(cases)) {
       test(name, async (t) => {
@@ -134,7 +151,10 @@ for (const [title, Transport, cases] of [["1", Transport1, CASES], ["2", Transpo
         const supervisor = await ours.supervisor({ graceMs: undefined });
         const [expected, actual] = await Promise.all([
           run((parameters) => new Transport(parameters), theirs.folder),
-          run((parameters) => new SupervisedStdioTransport({ supervisor, ...parameters }), ours.folder),
+          run(
+            (parameters) => new SupervisedStdioTransport({ supervisor, ...parameters }),
+            ours.folder,
+          ),
         ]);
         assert.ok(expected);
         assert.deepEqual(actual, expected);

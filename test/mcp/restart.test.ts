@@ -19,7 +19,13 @@ async function connect(t, parameters, client = new Client(INFO), server = "mcp-s
   const supervisor = await scene.supervisor();
   const log = join(scene.treeFolder, "log");
   const args = [fixture(server), log];
-  const transport = new SupervisedStdioTransport({ supervisor, command: process.execPath, args, stderr: "ignore", ...parameters });
+  const transport = new SupervisedStdioTransport({
+    supervisor,
+    command: process.execPath,
+    args,
+    stderr: "ignore",
+    ...parameters,
+  });
   const seen = [];
   client.onerror = (error) => seen.push(error);
   client.onclose = () => seen.push("closed");
@@ -29,13 +35,18 @@ async function connect(t, parameters, client = new Client(INFO), server = "mcp-s
     ...{ scene, supervisor, client, transport, seen, log },
     call: async (name) => JSON.parse((await client.callTool({ name })).content[0].text),
     methods: () => readFileSync(log, "utf8").trim().split("\n"),
-    rests: () => until("the server has been stopped", async () => (await supervisor.listLeases()).every(({ ending }) => ending)),
+    rests: () =>
+      until("the server has been stopped", async () =>
+        (await supervisor.listLeases()).every(({ ending }) => ending),
+      ),
   };
 }
 
 describe("idleTimeoutMs", { ...UNIX, concurrency: 2 }, () => {
   test("stops a server, and the next calls start one that is set up as the last was", async (t) => {
-    const { scene, client, transport, call, methods, rests, seen, log } = await connect(t, { idleTimeoutMs: 1000 });
+    const { scene, client, transport, call, methods, rests, seen, log } = await connect(t, {
+      idleTimeoutMs: 1000,
+    });
     await client.setLoggingLevel("debug");
     const [first] = await call("who");
     await rests();
@@ -45,14 +56,21 @@ describe("idleTimeoutMs", { ...UNIX, concurrency: 2 }, () => {
     await transport.send({ jsonrpc: "2.0", method: "notifications/roots/list_changed" });
     const [[second, name], [third]] = await Promise.all([call("who"), call("who")]);
     assert.deepEqual([second !== first, third, name, seen], [true, second, "host", []]);
-    assert.deepEqual(methods(), [...OPENING, "logging/setLevel", "tools/call who", "tools/call who"]);
+    assert.deepEqual(methods(), [
+      ...OPENING,
+      "logging/setLevel",
+      "tools/call who",
+      "tools/call who",
+    ]);
   });
 
   test("leaves a server that has a call in flight, and loses no call that meets a stop", async (t) => {
     const { supervisor, call, methods, log, seen } = await connect(t, { idleTimeoutMs: 1 });
     const waiting = call("wait");
     await until("it has the call", () => methods().includes("tools/call wait"));
-    await (await supervisor.spawn("sleep", ["0.2"])).ended;
+    await (
+      await supervisor.spawn("sleep", ["0.2"])
+    ).ended;
     const [pid] = await call("who");
     writeFileSync(`${log}.go`, "");
     assert.equal(await waiting, pid);
@@ -65,7 +83,12 @@ describe("idleTimeoutMs", { ...UNIX, concurrency: 2 }, () => {
 
   test("works in the protocol that has no initialize", async (t) => {
     const client = new Client2(INFO, { versionNegotiation: { mode: "auto" } });
-    const { call, rests, seen } = await connect(t, { idleTimeoutMs: 100 }, client, "mcp-modern.mjs");
+    const { call, rests, seen } = await connect(
+      t,
+      { idleTimeoutMs: 100 },
+      client,
+      "mcp-modern.mjs",
+    );
     const [first] = await call("who");
     await rests();
     assert.notEqual((await call("who"))[0], first);
@@ -85,13 +108,22 @@ describe("idleTimeoutMs", { ...UNIX, concurrency: 2 }, () => {
 });
 
 describe("restart", { ...UNIX, concurrency: 2 }, () => {
-  for (const [version, create, code] of [[1, () => new Client(INFO), -32000], [2, () => new Client2(INFO), SdkErrorCode.ConnectionClosed]]) {
+  for (const [version, create, code] of [
+    [1, () => new Client(INFO), -32000],
+    [2, () => new Client2(INFO), SdkErrorCode.ConnectionClosed],
+  ]) {
     test(`fails the calls in flight, sends none again, and answers the next, in version ${version}`, async (t) => {
       const { call, methods, seen } = await connect(t, { restart: true }, create());
       const lost = { code, message: /exited with code 3.*\nout of luck/ };
       await Promise.all([assert.rejects(call("wait"), lost), assert.rejects(call("crash"), lost)]);
       assert.equal((await call("who"))[1], "host");
-      assert.deepEqual(methods(), [...OPENING, "tools/call wait", "tools/call crash", ...OPENING, "tools/call who"]);
+      assert.deepEqual(methods(), [
+        ...OPENING,
+        "tools/call wait",
+        "tools/call crash",
+        ...OPENING,
+        "tools/call who",
+      ]);
       assert.deepEqual(seen, []);
     });
   }
@@ -99,15 +131,22 @@ describe("restart", { ...UNIX, concurrency: 2 }, () => {
   test("pauses for twice as long after each crash", async (t) => {
     const { call, supervisor } = await connect(t, { restart: true });
     const failedAt = [];
-    for (let crash = 0; crash < 4; crash++) failedAt.push(await call("crash").catch(() => Date.now()));
+    for (let crash = 0; crash < 4; crash++)
+      failedAt.push(await call("crash").catch(() => Date.now()));
     const [, ...starts] = (await supervisor.listLeases()).map(({ startedAt }) => startedAt);
     // A slow machine only makes a pause longer.
     const pauses = starts.map((start, index) => start - failedAt[index]);
-    assert.ok([200, 450, 950].every((least, index) => pauses[index] >= least), String(pauses));
+    assert.ok(
+      [200, 450, 950].every((least, index) => pauses[index] >= least),
+      String(pauses),
+    );
   });
 
   test("does not keep a connect waiting for a server that cannot start", async (t) => {
-    await assert.rejects(connect(t, { restart: true, args: ["-e", "process.exit(4)"] }), /exited with code 4/);
+    await assert.rejects(
+      connect(t, { restart: true, args: ["-e", "process.exit(4)"] }),
+      /exited with code 4/,
+    );
   });
 });
 
@@ -128,6 +167,15 @@ test("each server has a name of its own, which shows no secret", () => {
       "npx --token hunter2 pkg",
       "/usr/bin/github-mcp hunter2",
     ].map(nameOf),
-    ["mcp-server", "mcp-server-2", "tool-plugin", "server-filesystem", "playwright", "mcp-server-git", "npx", "github-mcp"].map((name) => `mcp:${name}`),
+    [
+      "mcp-server",
+      "mcp-server-2",
+      "tool-plugin",
+      "server-filesystem",
+      "playwright",
+      "mcp-server-git",
+      "npx",
+      "github-mcp",
+    ].map((name) => `mcp:${name}`),
   );
 });

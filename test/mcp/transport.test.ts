@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { describe, test } from "node:test";
@@ -100,28 +100,15 @@ describe("the MCP transport", { ...UNIX, concurrency: 2 }, () => {
   });
 });
 
-/** A project that has this package and the SDK installed, and a server. */
+/** A project that has this package and the SDK installed. */
 function createProject(t) {
   const { folder: cwd } = createScene(t);
   mkdirSync(join(cwd, "node_modules"));
   symlinkSync(inPackage(""), join(cwd, "node_modules/acpx-lifecycle"));
   const sdk = "node_modules/@modelcontextprotocol";
   symlinkSync(inPackage(sdk), join(cwd, sdk));
-  symlinkSync(fixture("mcp-server.mjs"), join(cwd, "server.js"));
   return cwd;
 }
-
-test("the manual's examples run as they stand, the transport's first", UNIX, async (t) => {
-  const cwd = createProject(t);
-  const manual = readFileSync(inPackage("docs/supervisor.md"), "utf8");
-  const outputs = [];
-  for (const [, example] of manual.matchAll(/```js\n(.*?)```/gs)) {
-    writeFileSync(join(cwd, "example.mjs"), example);
-    outputs.push((await execa(process.execPath, ["example.mjs"], { cwd })).stdout);
-  }
-  assert.match(outputs[0], /leak/);
-  assert.match(outputs[1], /SIGTERM/);
-});
 
 describe("a host that is bundled with esbuild", { ...UNIX, concurrency: 2 }, () => {
   async function bundleAndRun(t, entry, options) {

@@ -18,9 +18,10 @@ import { join } from "node:path";
 import { after, before, describe, test } from "node:test";
 import { pathToFileURL } from "node:url";
 import { execa } from "execa";
-import { fixture, inPackage } from "../support/paths.ts";
+import { inPackage } from "../support/paths.ts";
 import { UNIX } from "../support/systems.ts";
 import { isRunning } from "../support/witness.ts";
+import { checkManual } from "./manual.ts";
 import { pack } from "./pack.ts";
 import {
   assertCommandsWork,
@@ -134,16 +135,7 @@ describe("the package", UNIX, () => {
     });
   }
 
-  test("beside the MCP SDK, the manual's first example runs", async (t) => {
-    const { cwd } = await install(t, [tarball, "--ignore-scripts", "@modelcontextprotocol/sdk@1"]);
-    cpSync(fixture("mcp-server.mjs"), join(cwd, "server.js"));
-    const [, example] = /```js\n(.*?)```/s.exec(
-      readFileSync(inPackage("docs/supervisor.md"), "utf8"),
-    );
-    writeFileSync(join(cwd, "example.js"), example);
-    const { stdout } = await execa(process.execPath, ["example.js"], { cwd, env: SUPPORTED_NODE });
-    assert.match(stdout, /name: 'leak'/);
-  });
+  describe("the manual's examples", () => checkManual(() => tarball));
 
   test("offline, with an empty cache, it loses nothing on the platform that built it", async (t) => {
     const project = await install(t, [tarball, "--offline", "--cache", join(top, "empty-cache")]);

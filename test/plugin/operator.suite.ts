@@ -150,8 +150,11 @@ describe("an operator of a real Gateway", () => {
   });
 
   test("a session is known by its label, and its user is told of a hog that the cap has stopped", async () => {
-    const [key] = /agent:mock:acp:[\w-]+/.exec(await gateway.command("/acp spawn mock --mode persistent --thread off --label api-fix"));
-    const ps = async (name) => (await inspectState({ stateDir, target: name })).sessions.map((row) => row.key);
+    const [key] = /agent:mock:acp:[\w-]+/.exec(
+      await gateway.command("/acp spawn mock --mode persistent --thread off --label api-fix"),
+    );
+    const ps = async (name) =>
+      (await inspectState({ stateDir, target: name })).sessions.map((row) => row.key);
     await eventually("it has its label", async () => (await ps("api-fix"))[0] === key);
     await gateway.client.call("sessions.patch", { key, label: "renamed" });
     await eventually("it has its new label", async () => (await ps("renamed"))[0] === key);
@@ -159,13 +162,20 @@ describe("an operator of a real Gateway", () => {
     await changeLimit("maxMemoryBytes", 250 * 2 ** 20);
     await gateway.say(key, runPrompt(["perl", fixture("eater.pl"), agentFolder, "300"]));
     const told = /perl.* was stopped for using too much memory.*The agent goes on/;
-    const transcript = async () => JSON.stringify(await gateway.client.call("chat.history", { sessionKey: key }));
+    const transcript = async () =>
+      JSON.stringify(await gateway.client.call("chat.history", { sessionKey: key }));
     await eventually("its user has been told", async () => told.test(await transcript()));
-    assert.deepEqual((await gateway.leasesOf(key)).map(({ state }) => state), ["open"]);
+    assert.deepEqual(
+      (await gateway.leasesOf(key)).map(({ state }) => state),
+      ["open"],
+    );
 
     // A limit that is removed is off again.
     await changeLimit("maxMemoryBytes", undefined);
-    const pid = await gateway.say(key, runPrompt(["perl", fixture("eater.pl"), agentFolder, "300"]));
+    const pid = await gateway.say(
+      key,
+      runPrompt(["perl", fixture("eater.pl"), agentFolder, "300"]),
+    );
     await eventually("it has its memory", () => existsSync(join(agentFolder, `hog.${pid}`)));
     await gateway.say(key, "a");
     const { trees } = await gateway.client.call("acpx-lifecycle.stop", { targets: ["renamed"] });

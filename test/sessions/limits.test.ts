@@ -5,13 +5,7 @@ import { execa } from "execa";
 import { openSession as open } from "../support/open-session.ts";
 import { fixture } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
-import {
-  say,
-  session,
-  startTurn,
-  statesOf,
-  terminalPrompt,
-} from "../support/sessions.ts";
+import { say, session, startTurn, statesOf, terminalPrompt } from "../support/sessions.ts";
 import { UNIX } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
 

@@ -2,7 +2,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as fc from "fast-check";
-import { findLeasedProcesses, stopProcesses, stopSpared } from "../../leases/cleanup/stop-process.ts";
+import {
+  findLeasedProcesses,
+  stopProcesses,
+  stopSpared,
+} from "../../leases/cleanup/stop-process.ts";
 import { KEEP_VARIABLE } from "../../wrapper/protocol.ts";
 import { histories, History } from "./history.ts";
 import { ignore } from "./machine.ts";
@@ -82,7 +86,10 @@ const ROWS = {
   },
   async "a kept daemon below the process stays, unless it is named itself"(world) {
     const shell = world.spawn("shell", hosted(world).adapter);
-    const kept = world.spawn("kept", shell, { ownSession: true, environment: { [KEEP_VARIABLE]: "1" } });
+    const kept = world.spawn("kept", shell, {
+      ownSession: true,
+      environment: { [KEEP_VARIABLE]: "1" },
+    });
     await stopPid(world, shell);
     assert.deepEqual(world.signals, ["TERM shell"]);
     await stopPid(world, kept);
@@ -132,10 +139,12 @@ const ROWS = {
 };
 
 for (const [name, run] of Object.entries(ROWS)) {
-  test(name, () => inWorld(async (world) => {
-    const expected = await run(world);
-    assert.deepEqual(world.signals, expected);
-  }));
+  test(name, () =>
+    inWorld(async (world) => {
+      const expected = await run(world);
+      assert.deepEqual(world.signals, expected);
+    }),
+  );
 }
 
 test("whatever happens between any two steps, only what was named is signalled", async (t) => {
@@ -143,7 +152,8 @@ test("whatever happens between any two steps, only what was named is signalled",
   const property = fc.asyncProperty(histories, fc.nat(1000), ({ setup, churn }, who) =>
     inWorld(async (world) => {
       const history = new History(world);
-      for (const step of [{ kind: "launch", who: 0 }, { kind: "keep", who: 2 }, ...setup]) history.play(step);
+      for (const step of [{ kind: "launch", who: 0 }, { kind: "keep", who: 2 }, ...setup])
+        history.play(step);
       const leases = [...world.leases];
       const isFromLease = ({ origins }) => leases.some(({ leaseId }) => origins?.includes(leaseId));
       const moments = churn.values();
@@ -163,13 +173,21 @@ test("whatever happens between any two steps, only what was named is signalled",
       // The simulator's own record of descent, which no adoption erases.
       const chosen = history.pick(who);
       const named = (await find(world, chosen.pid)).filter(({ kind }) => kind !== "tree");
-      const family = new Set([...world.running.values()].filter((each) => each === chosen || world.ancestorsOf(each).includes(chosen)));
+      const family = new Set(
+        [...world.running.values()].filter(
+          (each) => each === chosen || world.ancestorsOf(each).includes(chosen),
+        ),
+      );
       const { spawn } = world;
       world.spawn = (name, parent, traits) => {
         const child = spawn(name, parent, traits);
         return (family.has(parent) && family.add(child), child);
       };
-      await disturbed("byPid", (target) => family.has(target) && isFromLease(target), () => stop(world, named.slice(0, 1)));
+      await disturbed(
+        "byPid",
+        (target) => family.has(target) && isFromLease(target),
+        () => stop(world, named.slice(0, 1)),
+      );
       await world.reap();
       await disturbed("spared", isFromLease, () => stopAllSpared(world));
       assert.deepEqual(wrong, []);

@@ -11,4 +11,3 @@ export const CLI = inPackage("dist/cli/main.js");
 
 // Nor may a test find what this user has run under `exec`, or add to it.
 process.env.XDG_STATE_HOME = "/nonexistent";
-

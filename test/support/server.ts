@@ -6,7 +6,8 @@ import { until } from "./wait.ts";
 
 /** A real server for a scene's tree to start. */
 export function devServer({ treeFolder }) {
-  const read = (name) => existsSync(join(treeFolder, name)) && readFileSync(join(treeFolder, name), "utf8");
+  const read = (name) =>
+    existsSync(join(treeFolder, name)) && readFileSync(join(treeFolder, name), "utf8");
   const port = async () => Number(await until("the server listens", () => read("port")));
   return {
     command: [process.execPath, fixture("web-server.mjs"), treeFolder],

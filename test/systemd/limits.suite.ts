@@ -75,7 +75,10 @@ async function offendAlone(command, check) {
   let stop;
   await offend(command, async () => {
     [stop] = await host.stopsBeyond(count);
-    await eventually("only the agent is left", async () => (await host.call("findSession", "offender")).processCount === 2);
+    await eventually(
+      "only the agent is left",
+      async () => (await host.call("findSession", "offender")).processCount === 2,
+    );
     await check?.(leases.at(-1));
   });
   assert.deepEqual(await host.leasesOf("offender"), leases);
@@ -85,10 +88,12 @@ async function offendAlone(command, check) {
 }
 
 /** The kernel lets a process that it has killed take a few pages on its way out. */
-const assertUnderCap = (peak) => assert.ok(peak / MIB > 0.9 * CAP_MIB && peak / MIB < CAP_MIB + 2, `its peak was ${peak}`);
+const assertUnderCap = (peak) =>
+  assert.ok(peak / MIB > 0.9 * CAP_MIB && peak / MIB < CAP_MIB + 2, `its peak was ${peak}`);
 
 async function assertHogGoes(command) {
-  const checkPeak = async ({ cgroup }) => assertUnderCap(Number(await guest.sh(`cat ${cgroup}/memory.peak`)));
+  const checkPeak = async ({ cgroup }) =>
+    assertUnderCap(Number(await guest.sh(`cat ${cgroup}/memory.peak`)));
   const { cause, reason } = await offendAlone(command, checkPeak);
   assert.equal(cause, "memory");
   assert.match(reason, /maxMemoryBytes is \d+ \(160 MiB\)/);
@@ -123,7 +128,10 @@ function kernelEnforces({ inScope }) {
 
   test("a fork bomb that never tires is stopped, and its agent can fork again", async () => {
     const { stoppedBy } = await offendAlone(misbehave("endless", 200), ({ cgroup }) =>
-      eventually("forks are allowed", async () => Number(await guest.sh(`cat ${cgroup}/pids.max`)) === LIMITS.maxProcesses),
+      eventually(
+        "forks are allowed",
+        async () => Number(await guest.sh(`cat ${cgroup}/pids.max`)) === LIMITS.maxProcesses,
+      ),
     );
     assert.deepEqual([stoppedBy, await host.call("problems")], ["maxProcesses", []]);
   });
@@ -212,7 +220,9 @@ from("a delegated user service with a MemoryMax of its own", CAPPED_AND_DELEGATE
   });
 
   test("a process that has moved itself out of the cgroup is still counted", async () => {
-    const { cause } = await offendAlone(misbehave("leave", 2 * CAP_MIB, `${host.home}/acpx-host/cgroup.procs`));
+    const { cause } = await offendAlone(
+      misbehave("leave", 2 * CAP_MIB, `${host.home}/acpx-host/cgroup.procs`),
+    );
     assert.equal(cause, "memory");
   });
 

@@ -15,7 +15,7 @@ export const GUEST_MIB = 1536;
 const SWAP_MIB = 1024;
 const LIFETIME_MS = 30 * 60_000;
 const OUR_FILES = ["package.json", "dist", "test/fixtures", "test/systemd/guest"];
-const CLAUDE_FILES = ["test/agents", "test/programs", "test/support/paths.ts"];
+const CLAUDE_FILES = ["test/agents/model.ts", "test/agents/protocols.ts"];
 
 /** `withClaude` adds the real Claude, and the newer processor and the memory that it needs. */
 export async function bootGuest(release = "bookworm", { withClaude = false } = {}) {
@@ -72,9 +72,13 @@ async function makeDisks(folder, withClaude) {
     cpSync(inPackage(path), join(files, "package", path), { recursive: true });
   }
   if (withClaude) {
-    for (const path of CLAUDE_FILES) cpSync(inPackage(path), join(files, "package", path), { recursive: true });
+    for (const path of CLAUDE_FILES)
+      cpSync(inPackage(path), join(files, "package", path), { recursive: true });
     const filter = (path) => !/@openai|@google|codex|\.bin$/.test(path);
-    cpSync(await installFromNpm("agents"), join(files, "node_modules"), { recursive: true, filter });
+    cpSync(await installFromNpm("agents"), join(files, "node_modules"), {
+      recursive: true,
+      filter,
+    });
   }
   copyFileSync(process.execPath, join(files, "node"));
   copyFileSync(inPackage("test/systemd/guest/boot.sh"), join(files, "boot.sh"));

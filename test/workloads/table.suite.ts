@@ -22,7 +22,19 @@ import { TERMINAL } from "./rows/terminal.ts";
 import { TMUX } from "./rows/tmux.ts";
 import { EXEC_FOR, PLAINLY } from "./ways.ts";
 
-const ROWS = [SHELL, GIT, SERVERS, TERMINAL, TMUX, SIGNALS, SSH, SHARED, DESKTOP, BROWSER, EXEC].flat();
+const ROWS = [
+  SHELL,
+  GIT,
+  SERVERS,
+  TERMINAL,
+  TMUX,
+  SIGNALS,
+  SSH,
+  SHARED,
+  DESKTOP,
+  BROWSER,
+  EXEC,
+].flat();
 
 describe("a real program", { concurrency: 2 }, () => {
   describe("that the user may share", { concurrency: 1 }, () =>

@@ -18,10 +18,13 @@ export async function typeInShell({ front, options, scene }, command, lineOf = (
 
   /** Resolves to what the screen has gained, up to this text. Throws if the shell is back first. */
   async function readUntil(wanted, timeoutMs) {
-    await until(`the terminal shows "${wanted}"`, () =>
-      [wanted, PROMPT].some((text) => unread.includes(text)),
+    await until(
+      `the terminal shows "${wanted}"`,
+      () => [wanted, PROMPT].some((text) => unread.includes(text)),
       timeoutMs,
-    ).catch((cause) => Promise.reject(new Error(`The screen has:\n${stripVTControlCharacters(unread)}`, { cause })));
+    ).catch((cause) =>
+      Promise.reject(new Error(`The screen has:\n${stripVTControlCharacters(unread)}`, { cause })),
+    );
     if (!unread.includes(wanted)) throw new Error(`The program ended too soon:\n${unread}`);
     const shown = unread.slice(0, unread.indexOf(wanted) + wanted.length);
     unread = unread.slice(shown.length);

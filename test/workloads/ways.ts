@@ -43,7 +43,10 @@ export const UNDER_EXEC = inFront("under exec", [...EXEC, "--"]);
 export const EXEC_FOR = new Map([
   [UNDER_WRAPPER, UNDER_EXEC],
   [UNDER_EDITORS_WRAPPER, UNDER_EXEC],
-  [WITHOUT_SHARING, inFront("under exec, with --no-keep-shared", [...EXEC, "--no-keep-shared", "--"])],
+  [
+    WITHOUT_SHARING,
+    inFront("under exec, with --no-keep-shared", [...EXEC, "--no-keep-shared", "--"]),
+  ],
 ]);
 
 let lastStart = Promise.resolve();

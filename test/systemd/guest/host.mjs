@@ -14,12 +14,16 @@ rmSync(socketPath, { force: true });
 const [events, problems] = [[], []];
 const agent = [process.execPath, join(import.meta.dirname, "../../fixtures/agent.mjs"), tree];
 process.env.FIXTURE_SECONDS = "900";
-const { withClaude, ...options } = JSON.parse(readFileSync(join(folder, "options.json"), "utf8"));
-const claude = withClaude && (await (await import("./claude.mjs")).prepareClaude(folder));
+const { claudeEnv, ...options } = JSON.parse(readFileSync(join(folder, "options.json"), "utf8"));
+const claude = claudeEnv && (await (await import("./claude.mjs")).prepareClaude(claudeEnv));
 const controller = await createLifecycleController({
   stateDir,
   cwd: folder,
-  agents: { claude: claude?.command ?? ["claude"], mock: [...agent, "--log-eof"], stubborn: [...agent, "--log-eof", "--ignore-eof"] },
+  agents: {
+    claude: claude?.command ?? ["claude"],
+    mock: [...agent, "--log-eof"],
+    stubborn: [...agent, "--log-eof", "--ignore-eof"],
+  },
   terminal: true,
   permissionMode: "approve-all",
   startupTimeoutMs: 300_000,

@@ -18,7 +18,10 @@ export const EXEC = [
     ways,
     async run({ front, options, scene }) {
       const [program, ...args] = [...front, PYTHON, "-q"];
-      const pty = createRequire(`${MODULES}/`)("node-pty").spawn(program, args, { ...options, name: "dumb" });
+      const pty = createRequire(`${MODULES}/`)("node-pty").spawn(program, args, {
+        ...options,
+        name: "dumb",
+      });
       const exited = new Promise((resolve) => pty.onExit(resolve));
       scene.defer(() => (pty.destroy(), exited));
       let screen = "";
@@ -26,7 +29,10 @@ export const EXEC = [
       const shows = (pattern) => until(`it shows ${pattern}`, () => pattern.test(screen));
       await shows(/>>> /);
       pty.write("import os, time\r");
-      for (const [round, interrupt] of [() => pty.write("\x03"), () => pty.kill("SIGINT")].entries()) {
+      for (const [round, interrupt] of [
+        () => pty.write("\x03"),
+        () => pty.kill("SIGINT"),
+      ].entries()) {
         pty.write(`print("round", ${round}); time.sleep(100)\r`);
         await shows(new RegExp(`round ${round}`));
         interrupt();
@@ -37,7 +43,11 @@ export const EXEC = [
       // The pause outlasts any grace period that a signal may have started.
       pty.write("time.sleep(2); print('size', os.get_terminal_size()[0]); exit(5)\r");
       const { exitCode } = await exited;
-      return { exitCode, interrupts: screen.match(/KeyboardInterrupt/g).length, size: /size (\d+)/.exec(screen)?.[1] };
+      return {
+        exitCode,
+        interrupts: screen.match(/KeyboardInterrupt/g).length,
+        size: /size (\d+)/.exec(screen)?.[1],
+      };
     },
     expected: { exitCode: 5, interrupts: 2, size: "123" },
   },
@@ -53,8 +63,21 @@ class Ready(subprocess.Popen):
 subprocess.Popen = Ready
 try: subprocess.run(sys.argv[2:], timeout=0.1, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 except subprocess.TimeoutExpired: print("timed out")`;
-      const command = [...front, "sh", "-c", '"$@"; exec sleep 100', "sh", ...scene.shape("daemon")];
-      const { stdout } = await beside([PYTHON, "-c", script, `${scene.treeFolder}/ready`, ...command]);
+      const command = [
+        ...front,
+        "sh",
+        "-c",
+        '"$@"; exec sleep 100',
+        "sh",
+        ...scene.shape("daemon"),
+      ];
+      const { stdout } = await beside([
+        PYTHON,
+        "-c",
+        script,
+        `${scene.treeFolder}/ready`,
+        ...command,
+      ]);
       if (front.length > 0) await scene.cleared();
       return { stdout, daemonLives: await isRunning(await scene.grown()) };
     },
@@ -72,14 +95,21 @@ except subprocess.TimeoutExpired: print("timed out")`;
       return { screen: screen.replace(/\d+/g, "N"), status };
     },
     expected: { screen: "\nshell> ", status: 0 },
-    intended: { name: "one line names it", fields: { screen: "\nacpx-lifecycle: sh-N: stopped perl (N)\nshell> " } },
+    intended: {
+      name: "one line names it",
+      fields: { screen: "\nacpx-lifecycle: sh-N: stopped perl (N)\nshell> " },
+    },
   },
   {
     name: "a command is given files by process substitution, and leaves the terminal's mode as it has set it",
     ways,
     async run(desk) {
       const script = 'cat "$0" "$1"; stty -icrnl';
-      const terminal = await typeInShell(desk, ["sh", "-c", script], (typed) => `${typed} <(echo a) <(echo b); stty -a | grep -o -e -icrnl`);
+      const terminal = await typeInShell(
+        desk,
+        ["sh", "-c", script],
+        (typed) => `${typed} <(echo a) <(echo b); stty -a | grep -o -e -icrnl`,
+      );
       return terminal.finish("");
     },
     expected: { screen: "a\nb\n-icrnl\nshell> " },
@@ -90,7 +120,10 @@ except subprocess.TimeoutExpired: print("timed out")`;
     async run({ write, options, supervisor }) {
       write("hay.txt", "a needle\n");
       const stdio = ["ignore", "pipe", "pipe"];
-      const { stdout } = await (supervisor?.spawn ?? spawn)("rg", ["needle"], { ...options, stdio });
+      const { stdout } = await (supervisor?.spawn ?? spawn)("rg", ["needle"], {
+        ...options,
+        stdio,
+      });
       return { found: await text(stdout) };
     },
     expected: { found: "hay.txt:a needle\n" },

@@ -31,7 +31,8 @@ export const TMUX = [
     name: "tmux knows the folder of a pane that runs a command",
     ways: [UNDER_WRAPPER],
     async run({ beside, cwd, front, scene, files }) {
-      const tmux = (...words) => beside(["tmux", "-S", join(cwd, "socket"), "-f", "/dev/null", ...words]);
+      const tmux = (...words) =>
+        beside(["tmux", "-S", join(cwd, "socket"), "-f", "/dev/null", ...words]);
       scene.defer(() => tmux("kill-server"));
       await tmux("new", "-d", "-c", "/", "bash --norc");
       const command = shellLine([...front, "sh", "-c", "sleep 0.5; echo >up; read line"]);
