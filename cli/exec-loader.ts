@@ -6,7 +6,7 @@
 // An `import` of a built-in module would load all of its parts.
 const fs = process.getBuiltinModule("node:fs");
 const { createRequire } = process.getBuiltinModule("node:module");
-const { dirname, isAbsolute, join } = process.getBuiltinModule("node:path");
+const paths = process.getBuiltinModule("node:path");
 const { Script } = process.getBuiltinModule("node:vm");
 
 /** What the bundle is given: the addon that an earlier run found, or the means to keep that and its code. */
@@ -15,12 +15,15 @@ export type Loader = { addon?: string; saveCache?: (addon: string | undefined) =
 /** The first line of the cache. V8's bytes follow it. */
 type Header = { version: 1; stamp: string; addon?: string };
 
-const bundle = join(import.meta.dirname, "exec.cjs");
+const bundle = paths.join(import.meta.dirname, "exec.cjs");
 const { ino, size, ctimeMs } = fs.statSync(bundle);
 const stamp = `${bundle} ${ino} ${size} ${ctimeMs}`;
 const { XDG_CACHE_HOME = "", HOME = "", LOCALAPPDATA = "" } = process.env;
-const folder = [XDG_CACHE_HOME, LOCALAPPDATA, join(HOME, ".cache")].find(isAbsolute);
-const path = folder && join(folder, "acpx-lifecycle", `exec-${process.version}-${process.arch}`);
+const folder = [XDG_CACHE_HOME, LOCALAPPDATA, paths.join(HOME, ".cache")].find((each) =>
+  paths.isAbsolute(each),
+);
+const path =
+  folder && paths.join(folder, "acpx-lifecycle", `exec-${process.version}-${process.arch}`);
 
 const { addon, cachedData } = readCache() ?? {};
 const script = new Script(fs.readFileSync(bundle, "latin1"), { filename: bundle, cachedData });
@@ -34,7 +37,7 @@ run(createRequire(bundle), bundle, loader);
 /** The cache is code, so root must never run another user's. */
 function readCache(): (Header & { cachedData: Buffer }) | undefined {
   try {
-    if (!path || !isOwn(path) || !isOwn(dirname(path))) return undefined;
+    if (!path || !isOwn(path) || !isOwn(paths.dirname(path))) return undefined;
     const bytes = fs.readFileSync(path);
     const end = bytes.indexOf("\n");
     const header = JSON.parse(bytes.toString("utf8", 0, end)) as Header;
@@ -53,7 +56,7 @@ function saveCache(addon: string | undefined): void {
   ]);
   const draft = `${path}.${process.pid}`;
   try {
-    fs.mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+    fs.mkdirSync(paths.dirname(path), { recursive: true, mode: 0o700 });
     fs.writeFileSync(draft, bytes, { mode: 0o600, flush: true });
     fs.renameSync(draft, path);
   } catch {
@@ -64,7 +67,7 @@ function saveCache(addon: string | undefined): void {
 
 /** Whether a file is this user's, or else the nearest folder above it that exists. */
 function isOwn(file: string): boolean {
-  if (!fs.existsSync(file)) return dirname(file) !== file && isOwn(dirname(file));
+  if (!fs.existsSync(file)) return paths.dirname(file) !== file && isOwn(paths.dirname(file));
   const { uid } = fs.statSync(file);
   return uid === (process.geteuid?.() ?? uid);
 }

@@ -48,7 +48,10 @@ export class Standby {
   /** Its process, if that is the one that the plan would start. Otherwise it is dismissed. */
   take({ command, env }: SpawnPlan, request: ChannelRequest): ChildProcess | undefined {
     const isAsPlanned = this.#launch === JSON.stringify([command, env]) && !request.awaitsCgroup;
-    if (!isAsPlanned || !this.#channel?.writable) return void this.dismiss();
+    if (!isAsPlanned || !this.#channel?.writable) {
+      this.dismiss();
+      return undefined;
+    }
     this.#channel.write(`${JSON.stringify({ request })}\n`);
     return this.#child;
   }

@@ -91,7 +91,10 @@ export class Server {
       }
     };
     this.tree.stdout.on("data", (chunk: Buffer) => {
-      if (!this.#attempt(() => reader.append(chunk))) return this.#listener.onOverflow();
+      if (!this.#attempt(() => reader.append(chunk))) {
+        this.#listener.onOverflow();
+        return;
+      }
       // A line that is no message is an error, and those after it are still read.
       while (!this.#attempt(deliver));
     });

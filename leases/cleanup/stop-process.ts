@@ -56,7 +56,7 @@ export async function stopProcesses(
   options: ReapOptions & { noteOn?: (lease: AcpxProcessLease) => AcpxProcessLease } = {},
 ): Promise<TreeReport[]> {
   const { state } = scope;
-  const { dryRun, noteOn = (lease) => lease } = options;
+  const { dryRun, noteOn = (lease: AcpxProcessLease): AcpxProcessLease => lease } = options;
   const tops = withoutDescendants(named);
   const targets = tops.map(({ process, lease, kind }): Target => {
     const whole = new (kind === "spared" ? SparedTarget : LeaseTarget)(state, lease);

@@ -45,7 +45,9 @@ export class Cgroups {
     if (path === undefined || !this.#place) return;
     try {
       if (tree.request.partOf === undefined) {
-        const onEvent = (): void => void (this.of(tree)?.needsLook() && this.#onPressure(tree));
+        const onEvent = (): void => {
+          if (this.of(tree)?.needsLook()) this.#onPressure(tree);
+        };
         this.#byPath.set(path, new SessionCgroup(this.#place, path, tree, onEvent));
       }
       await this.#byPath.get(path)?.admit(wrapper.pid, () => wrapper.isRunning);

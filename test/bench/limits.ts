@@ -41,7 +41,6 @@ export function limits() {
       return show(median(times), "ms");
     };
     const ps = await timePs(CLI);
-    console.log("OLD", await timePs("/work/main/dist-old/cli/main.js"));
     const [watchdog] = await watchdogsOf(host.pid);
     const watchdogMemory = mebibytes(watchdog.pid, /^Private_\w+:\s+(\d+)/gm);
 

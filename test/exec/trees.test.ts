@@ -39,6 +39,11 @@ describe("under exec", { ...LINUX, concurrency: 4 }, () => {
         await ending.end(tree);
         await until("the lease is finished", async () => (await readHistory({ stateDir })).total);
         await scene.cleared();
+        const { leases } = await readHistory({ stateDir });
+        assert.deepEqual(
+          leases.flatMap(({ survivors = [] }) => survivors),
+          [],
+        );
         await bystander.assertUntouched();
       });
     }

@@ -117,13 +117,9 @@ function kernelEnforces({ inScope }) {
   test("a spike of twice the machine's memory never passes the cap", () =>
     assertHogGoes(misbehave("spike", 2 * GUEST_MIB)));
 
-  test("memory in /dev/shm counts, and ends the session, since stopping its writer frees none", async (t) => {
+  test("memory in /dev/shm counts, and its writer is the one that is stopped", async (t) => {
     t.after(() => guest.sh("rm -f /dev/shm/full"));
-    await offend(misbehave("shm", 2 * CAP_MIB, "/dev/shm/full"), async (ending) => {
-      const { cause, peakMemoryBytes } = await ending();
-      assert.equal(cause, "memory");
-      assertUnderCap(peakMemoryBytes);
-    });
+    await assertHogGoes(misbehave("shm", 2 * CAP_MIB, "/dev/shm/full"));
   });
 
   test("a fork bomb that never tires is stopped, and its agent can fork again", async () => {
