@@ -55,7 +55,7 @@ export class LeaseTarget implements Target {
       return report;
     }
     const why: Ending = report.ending ?? notes.read(leaseId, "stop") ?? { cause: "host-died" };
-    const ending = { ...why, ...highestOf(why, cost, ...this.#recordedCosts()) };
+    const ending = { ...why, ...this.#wholeCost(why, cost) };
     await this.removeCgroup();
     noteSpared(notes, leaseId, spared);
     const finished = advance(this.lease, report.outcome === "stopped" ? "stopped" : "gone");
@@ -93,12 +93,16 @@ export class LeaseTarget implements Target {
     return [...unseen.reverse(), ...stopped];
   }
 
-  /** A terminal is in its agent's cgroup, whose peak is the agent's. */
-  #recordedCosts(): (Cost | undefined)[] {
+  /**
+   * A cgroup's peak is what its cap was held to, whereas its processes' sizes also count shared libraries.
+   * A terminal is in its agent's cgroup, whose peak is the agent's.
+   */
+  #wholeCost(...seen: (Cost | undefined)[]): Cost {
     const [{ notes }, { leaseId, cgroup, role }] = [this.state, this.lease];
     const usage = cgroup === undefined || role ? undefined : readCgroupUsage(cgroup);
-    const noted = [notes.read(leaseId, "cost"), notes.read(leaseId, "signalled")?.cost];
-    return [...noted, { peakMemoryBytes: usage?.peakMemoryBytes }];
+    const own = highestOf(...seen, notes.read(leaseId, "signalled")?.cost);
+    const peakMemoryBytes = usage?.peakMemoryBytes ?? own.peakMemoryBytes;
+    return highestOf({ ...own, peakMemoryBytes }, notes.read(leaseId, "cost"));
   }
 
   #notedByWrapper(): ProcessSummary[] {

@@ -119,7 +119,13 @@ function kernelEnforces({ inScope }) {
 
   test("memory in /dev/shm counts, and its writer is the one that is stopped", async (t) => {
     t.after(() => guest.sh("rm -f /dev/shm/full"));
-    await assertHogGoes(misbehave("shm", 2 * CAP_MIB, "/dev/shm/full"));
+    const count = (await host.call("stops")).length;
+    await host.provoke("writer", misbehave("shm", 2 * CAP_MIB, "/dev/shm/full"));
+    const [{ cause, process: stopped }] = await host.stopsBeyond(count);
+    assert.deepEqual([cause, stopped.name], ["memory", "perl"]);
+    // The file outlasts its writer, and ends the session too if it leaves the agent no room.
+    await host.call("close", "writer");
+    assert.ok(Number(await guest.sh("stat -c %s /dev/shm/full")) < CAP_MIB * MIB);
   });
 
   test("a fork bomb that never tires is stopped, and its agent can fork again", async () => {
