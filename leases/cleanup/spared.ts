@@ -38,7 +38,9 @@ export class SparedTarget implements Target {
 }
 
 export function noteSpared(notes: Notes, leaseId: string, spared: ProcessIdentity[]): void {
-  const processes = spared.slice(0, MOST_NOTED).map(({ pid, birth }) => ({ pid, birth }));
+  const first = spared.slice(0, MOST_NOTED).map(({ pid, birth }) => ({ pid, birth }));
+  // In one order, so that a note is written only when its processes have changed.
+  const processes = first.sort((a, b) => a.pid - b.pid);
   const noted = notes.read(leaseId, "spared")?.processes ?? [];
   if (isDeepStrictEqual(processes, noted)) return;
   if (processes.length > 0) notes.write(leaseId, "spared", { processes });

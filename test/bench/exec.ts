@@ -102,7 +102,7 @@ export function idleServers() {
       return show(median(times), "ms");
     }
     const running = async () =>
-      (await treeOf(process.pid)).filter(({ pid }) => pid !== process.pid);
+      (await treeOf(process.pid)).filter(({ pid, name }) => pid !== process.pid && name !== "ps");
     const describe = (processes) =>
       `${processes.length} processes, ${show(mebibytes(processes, /^Pss:\s+(\d+)/gm), "MiB")}`;
 

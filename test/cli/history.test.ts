@@ -9,7 +9,7 @@ import { createScene } from "../support/scene.ts";
 import { runPrompt, say, session } from "../support/sessions.ts";
 import { LINUX } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
-import { cliIn, snapshot } from "./support.ts";
+import { cliIn, settledSnapshot, snapshot } from "./support.ts";
 
 describe("acpx-lifecycle history", LINUX, () => {
   test("lists endings newest first, picks among them, and shows one lease's stderr", async (t) => {
@@ -23,7 +23,7 @@ describe("acpx-lifecycle history", LINUX, () => {
     await say(controller.runtime, await controller.ensureSession(session("running")), "a");
     const [crashed, stopped] = await controller.listLeases();
 
-    const before = snapshot(scene.stateDir);
+    const before = await settledSnapshot(scene.stateDir);
     const history = async (...args) => (await cliIn(scene, "history", ...args)).stdout;
     const causes = async (...args) =>
       JSON.parse(await history("--json", ...args)).leases.map(({ ending }) => ending.cause);

@@ -11,7 +11,7 @@ import { createScene } from "../support/scene.ts";
 import { runPrompt, session } from "../support/sessions.ts";
 import { LINUX } from "../support/systems.ts";
 import { isRunning } from "../support/witness.ts";
-import { cli, cliIn, snapshot } from "./support.ts";
+import { cli, cliIn, settledSnapshot, snapshot } from "./support.ts";
 
 const DAY_MS = 86_400_000;
 
@@ -48,7 +48,7 @@ async function crowdedMachine(t) {
 describe("acpx-lifecycle ps and reap", LINUX, () => {
   test("ps draws each tree with its owner and verdict, with controls escaped, and writes nothing", async (t) => {
     const { scene, daemon, env } = await crowdedMachine(t);
-    const before = snapshot(scene.folder);
+    const before = await settledSnapshot(scene.folder);
     const [text, json] = [
       await cli(["ps"], env),
       await cli(["ps", "--json", "--state-dir", scene.folder]),
@@ -78,7 +78,7 @@ describe("acpx-lifecycle ps and reap", LINUX, () => {
 
   test("a dry run changes nothing, and a reap stops only the orphan", async (t) => {
     const { scene, daemon, env, answers } = await crowdedMachine(t);
-    const before = snapshot(scene.folder);
+    const before = await settledSnapshot(scene.folder);
 
     const dry = await cli(["reap", "--dry-run"], env);
     assert.match(dry.stdout, new RegExp(`would stop .*\\(${daemon}\\)`));

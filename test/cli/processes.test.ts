@@ -12,7 +12,7 @@ import { runPrompt, scriptPrompt, session, startTurn } from "../support/sessions
 import { LINUX } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
 import { isRunning, processesNaming } from "../support/witness.ts";
-import { cliIn, snapshot } from "./support.ts";
+import { cliIn, settledSnapshot, snapshot } from "./support.ts";
 
 const under = (...command) => ["sh", "-c", '"$@"; sleep 100', "sh", ...command];
 const keptDaemons = ({ treeFolder }, count) => [
@@ -164,7 +164,7 @@ describe("what was spared", { ...LINUX, concurrency: 2 }, () => {
     assert.match(stdout, /^agent:main:acp:one {2}spared, \d+ MiB, left running on purpose/m);
     assert.match(stdout, /Spared: 25 processes using \d+ MiB/);
     await controller.ensureSession(session("other"));
-    const before = snapshot(scene.stateDir);
+    const before = await settledSnapshot(scene.stateDir);
     assert.match((await cliIn(scene, "stop", "--spared", "--dry-run")).stdout, /would stop perl/);
     assert.deepEqual(snapshot(scene.stateDir), before);
     await cliIn(scene, "stop", "--spared", "other");

@@ -5,7 +5,7 @@ import { describe, test } from "node:test";
 import { createScene } from "../support/scene.ts";
 import { say, session } from "../support/sessions.ts";
 import { until } from "../support/wait.ts";
-import { cliIn, snapshot } from "./support.ts";
+import { cliIn, settledSnapshot, snapshot } from "./support.ts";
 
 async function setUp(t) {
   const scene = createScene(t);
@@ -44,7 +44,7 @@ describe("prune", { concurrency: 3 }, () => {
       (await cliIn(scene, "prune", "--older-than", "30d")).stdout,
       /^Removed 0 sessions/,
     );
-    const before = snapshot(scene.stateDir);
+    const before = await settledSnapshot(scene.stateDir);
     const dry = await cliIn(scene, "prune", "--older-than", "0s", "--dry-run");
     assert.match(dry.stdout, /^old {2}closed .*\nrun {2}closed .*\nWould remove 2 sessions/);
     assert.deepEqual(snapshot(scene.stateDir), before);

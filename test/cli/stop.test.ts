@@ -11,7 +11,7 @@ import { runPrompt, say, session } from "../support/sessions.ts";
 import { LINUX } from "../support/systems.ts";
 import { until } from "../support/wait.ts";
 import { isRunning } from "../support/witness.ts";
-import { cliIn, snapshot } from "./support.ts";
+import { cliIn, settledSnapshot, snapshot } from "./support.ts";
 
 /** Writes a lease's file anew, or a second one if the id changes. */
 function forge(scene, { leaseId }, changes) {
@@ -99,7 +99,7 @@ describe("acpx-lifecycle stop", LINUX, () => {
     const [lease] = await controller.listLeases();
     const short = lease.leaseId.slice(0, 8);
     forge(scene, lease, { leaseId: `${short}-twin`, sessionKey: "twin\n\x1b[2J", rootPid: 0 });
-    const before = snapshot(scene.stateDir);
+    const before = await settledSnapshot(scene.stateDir);
 
     const dry = await cliIn(scene, "stop", "--dry-run", handle.sessionKey);
     assert.equal(dry.exitCode, 0);
@@ -174,7 +174,7 @@ describe("acpx-lifecycle stop", LINUX, () => {
   test("as root, writes nothing in another user's state directory", asRoot, async (t) => {
     const { scene, controller, handle } = await openSession(t);
     chownSync(join(scene.stateDir, "instance.json"), 4321, 4321);
-    const before = snapshot(scene.stateDir);
+    const before = await settledSnapshot(scene.stateDir);
 
     for (const args of [["stop", handle.sessionKey], ["reap"], ["run"]]) {
       const { exitCode, stderr } = await cliIn(scene, ...args);

@@ -1,5 +1,7 @@
 import { readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
 import { execa } from "execa";
 import { CLI } from "../support/paths.ts";
 
@@ -13,5 +15,14 @@ export const cliIn = (scene, command, ...args) =>
 export const snapshot = (folder) =>
   ["", ...readdirSync(folder, { recursive: true })].map((name) => [
     name,
-    statSync(join(folder, name)).mtimeMs,
+    statSync(join(folder, name), { throwIfNoEntry: false })?.mtimeMs,
   ]);
+
+/** A live host writes its notes for up to a second after a call has returned. */
+export async function settledSnapshot(folder) {
+  for (;;) {
+    const before = snapshot(folder);
+    await setTimeout(1500);
+    if (isDeepStrictEqual(snapshot(folder), before)) return before;
+  }
+}
