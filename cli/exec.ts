@@ -1,7 +1,5 @@
-/**
- * `acpx-lifecycle exec`. It is built into one script, since its start is added to every command's.
- * Touching `process.stdout` or `process.stderr` could make a pipe non-blocking for the command too.
- */
+/** `acpx-lifecycle exec`. It is built into one script, since its start is added to every command's. */
+import { createWriteStream, type WriteStream } from "node:fs";
 import { begin, execStateDir } from "../exec/begin.ts";
 import { exitWith } from "../platform/exit.ts";
 import { findAddon, preferAddon } from "../platform/koffi.ts";
@@ -12,6 +10,7 @@ import type { Loader } from "./exec-loader.ts";
 declare const loader: Loader;
 
 async function main(args: string[]): Promise<ExitStatus> {
+  keepStderrPlain();
   setOwnName("acpx-lifecycle");
   if (loader.addon !== undefined) preferAddon(loader.addon);
   const options = args.slice(0, Math.max(0, args.indexOf("--")));
@@ -25,6 +24,16 @@ async function main(args: string[]): Promise<ExitStatus> {
   return beginning
     .then((begun) => exec(args, begun, () => loader.saveCache?.(findAddon())))
     .catch(fail);
+}
+
+/**
+ * Node opens `process.stderr` unasked, as when a socket closes. Its own stream would make a pipe
+ * non-blocking for the command too, and opens descriptors that look like the caller's.
+ */
+function keepStderrPlain(): void {
+  let stream: WriteStream | undefined;
+  const get = (): WriteStream => (stream ??= createWriteStream("", { fd: 2, autoClose: false }));
+  Object.defineProperty(process, "stderr", { get });
 }
 
 void main(process.argv.slice(3)).then(exitWith);

@@ -3,7 +3,8 @@
  * group, so it has the keyboard itself. What is sent to this process alone is passed on.
  */
 import { constants } from "node:os";
-import { intentOf, type LeasedTree, type WrapperProcess } from "../leases/internal.ts";
+import { intentOf, settlesWithin } from "../leases/internal.ts";
+import type { LeasedTree, WrapperProcess } from "../leases/internal.ts";
 import { stopBy } from "../platform/exit.ts";
 import { ignoreSignal } from "../platform/rare-signals.ts";
 import { sendSignal } from "../platform/signal.ts";
@@ -23,6 +24,9 @@ const PASSED_ON: NodeJS.Signals[] = [
   ...(["SIGINT", "SIGQUIT", "SIGWINCH", "SIGCONT"] as const),
   ...(["SIGUSR1", "SIGUSR2", "SIGALRM"] as const),
 ];
+const SIGNALS = [...ENDING, ...STOPPING, ...PASSED_ON];
+/** A wrapper that has started its command says so well within this time, unless it has been stopped. */
+const START_LAG_MS = 1000;
 
 export class Job {
   #stopSignal: NodeJS.Signals | undefined;
@@ -44,17 +48,13 @@ export class Job {
       process.on("SIGINT", () => undefined);
       return;
     }
-    this.#listen([...ENDING, ...PASSED_ON]);
+    this.#listen();
     // The shell starts while the wrapper does, and is ready long before the command.
-    void tree.spawned.then(
-      () => (this.#witness = new Witness([...ENDING, ...PASSED_ON, ...STOPPING])),
-    );
+    void tree.spawned.then(() => (this.#witness = new Witness(SIGNALS)));
   }
 
-  /** Until now Ctrl-Z has stopped the wrapper too, and had to stop this process with it. */
   follow(wrapper: WrapperProcess): void {
     if (!HAS_JOB_CONTROL) return;
-    this.#listen(STOPPING);
     this.#started.resolve(wrapper);
     wrapper.onPaused = () => void this.#stopWithCommand();
     if (wrapper.reports.paused) void this.#stopWithCommand();
@@ -67,8 +67,8 @@ export class Job {
     await this.#witness?.dismiss();
   }
 
-  #listen(signals: NodeJS.Signals[]): void {
-    for (const signal of signals) {
+  #listen(): void {
+    for (const signal of SIGNALS) {
       const number = constants.signals[signal];
       if (this.#tree.request.ignoredSignals?.includes(number)) ignoreSignal(number);
       else process.on(signal, () => void this.#passOn(signal));
@@ -77,7 +77,15 @@ export class Job {
 
   async #passOn(signal: NodeJS.Signals): Promise<void> {
     const tree = this.#tree;
-    if (STOPPING.includes(signal)) this.#stopSignal = signal;
+    if (STOPPING.includes(signal)) {
+      this.#stopSignal = signal;
+      // Until its command runs, the wrapper is in this group. Ctrl-Z then stops it, and the shell waits for us.
+      if (!(await settlesWithin(this.#started.promise, START_LAG_MS))) {
+        this.#stopSignal = undefined;
+        stopBy(signal);
+        return;
+      }
+    }
     if (ENDING.includes(signal)) tree.intend(intentOf("closed", `exec was sent ${signal}`));
     const wrapper = await this.#started.promise;
     const hadExited = !!wrapper.reports.exited;

@@ -58,6 +58,16 @@ describe("acpx-lifecycle exec", { ...LINUX, concurrency: 2 }, () => {
     assert.deepEqual(readdirSync(scene.folder), [".cache", ".local"]);
   });
 
+  test("leaves a pipe blocking and adds no descriptor, the first time and later", async (t) => {
+    const env = { HOME: createScene(t).folder, XDG_STATE_HOME: "", XDG_CACHE_HOME: "" };
+    const look = ["sh", "-c", "sleep 0.5; ls /proc/$$/fd; grep flags /proc/$$/fdinfo/2"];
+    const seenBehind = async (...front) =>
+      (await execa("sh", ["-c", '"$@" 2>&1 | cat', "sh", ...front, ...look], { env })).stdout;
+    const plain = await seenBehind();
+    for (const options of [[], [], ["--keep", "other"]])
+      assert.equal(await seenBehind(process.execPath, CLI, "exec", ...options, "--"), plain);
+  });
+
   test("runs a command once, even if its copy of the wrapper was damaged or its notes are wrong", async (t) => {
     const { scene, exec, stateDir } = prepare(t);
     const count = () => exec(["--", "sh", "-c", 'printf x >>"$0/count"', scene.treeFolder]);
