@@ -3,7 +3,7 @@ import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import { stopState } from "acpx-lifecycle";
-import { withoutCost } from "../support/endings.ts";
+import { withoutCost } from "../support/cost.ts";
 import { openSession as open } from "../support/open-session.ts";
 import { createScene } from "../support/scene.ts";
 import { runPrompt, say, session, startTurn } from "../support/sessions.ts";

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { text } from "node:stream/consumers";
 import { describe, test } from "node:test";
-import { withoutCost } from "../support/endings.ts";
+import { withoutCost } from "../support/cost.ts";
 import { createScene } from "../support/scene.ts";
 import { UNIX } from "../support/systems.ts";
 import { isRunning } from "../support/witness.ts";

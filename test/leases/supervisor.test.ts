@@ -8,7 +8,7 @@ import { inspect } from "node:util";
 import { inspectState } from "acpx-lifecycle";
 import { createSupervisor } from "acpx-lifecycle/leases";
 import { execa } from "execa";
-import { withoutCost } from "../support/endings.ts";
+import { withoutCost } from "../support/cost.ts";
 import { fixture, inPackage } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
 import { statesOf } from "../support/sessions.ts";

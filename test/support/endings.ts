@@ -22,9 +22,3 @@ export async function endBy(scene, end, script, options, env) {
   await until("the lease is finished", async () => (await history()).total);
   return { lease: (await history()).leases[0], host };
 }
-
-/** An ending without what differs from run to run. */
-export function withoutCost(ending) {
-  const varying = ["cpuMs", "peakMemoryBytes", "stopped"];
-  return Object.fromEntries(Object.entries(ending).filter(([name]) => !varying.includes(name)));
-}

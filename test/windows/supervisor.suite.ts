@@ -5,7 +5,7 @@ import { buffer, text } from "node:stream/consumers";
 import { test } from "node:test";
 import { Worker } from "node:worker_threads";
 import { createSupervisor } from "acpx-lifecycle/leases";
-import { withoutCost } from "../support/endings.ts";
+import { withoutCost } from "../support/cost.ts";
 import { AGENT, assertAllDie, assertAllLive, eventually, fixture, openScene } from "./scene.ts";
 
 async function supervise(scene, options = {}) {

@@ -87,6 +87,7 @@ async function stagePackage(home) {
       " ",
     ),
     "test/windows",
+    "test/support/cost.ts",
     "test/support/wait.ts",
     "node_modules/koffi",
   ];
