@@ -21,20 +21,24 @@ const schema = z.object({
 export class Upkeep {
   /** The wrapper's files that need not be compared with the package's again. */
   readonly verified: Verified;
-  readonly #stored: z.infer<typeof schema> | undefined | typeof UNREADABLE;
+  readonly #stored: z.infer<typeof schema> | undefined;
+  /** A file that cannot be read may be a later version's, so it is never replaced. */
+  readonly #mayWrite: boolean;
   readonly #path: string;
   readonly #boot: string;
 
   constructor({ path, files }: StateDir, boot: string) {
     this.#path = join(path, UPKEEP_FILE);
     this.#boot = boot;
-    const stored = (this.#stored = files.read(this.#path, versioned(schema)));
-    this.verified = stored !== UNREADABLE && stored?.boot === boot ? { ...stored.verified } : {};
+    const stored = files.read(this.#path, versioned(schema));
+    this.#mayWrite = stored !== UNREADABLE;
+    this.#stored = stored === UNREADABLE ? undefined : stored;
+    this.verified = this.#stored?.boot === boot ? { ...this.#stored.verified } : {};
   }
 
   /** False if a file had to be compared again, and so may have been replaced. */
   get isUnchanged(): boolean {
-    const stored = this.#stored === UNREADABLE ? undefined : this.#stored;
+    const stored = this.#stored;
     return (
       stored?.boot === this.#boot &&
       JSON.stringify(stored.verified) === JSON.stringify(this.verified)
@@ -44,7 +48,7 @@ export class Upkeep {
   /** Reaps and expires, if that is due. Never rejects. */
   async run(host: LeaseHost, { wrapperPath, gatewayInstanceId }: AcpxProcessLease): Promise<void> {
     const { state, settings } = host;
-    const stored = this.#stored === UNREADABLE ? undefined : this.#stored;
+    const stored = this.#stored;
     try {
       const isDue =
         Math.abs(Date.now() - (stored?.reapedAt ?? 0)) > REAP_INTERVAL_MS ||
@@ -54,7 +58,7 @@ export class Upkeep {
       const last = wrapperPath.endsWith(".cjs") ? undefined : { wrapperPath, gatewayInstanceId };
       const next = { boot: this.#boot, verified: this.verified, reapedAt, last };
       const hasChanged = JSON.stringify(next) !== JSON.stringify(stored);
-      if (hasChanged && this.#stored !== UNREADABLE) await state.files.write(this.#path, next);
+      if (hasChanged && this.#mayWrite) await state.files.write(this.#path, next);
       if (isDue) await host.reap();
     } catch {
       // The next command tries again, and this one's own outcome is what its caller needs.

@@ -1,7 +1,7 @@
 import { spawn, type ChildProcess } from "node:child_process";
 import { settlesWithin } from "../leases/internal.ts";
 
-/** It names each signal that it gets, and answers each line of input with a dot. A signal cuts a read short. */
+/** The shell names each signal that it gets, and answers each line of input with a dot. A signal cuts a read short. */
 const SCRIPT = `for name; do trap "echo SIG$name; cut=1" $name; done
 while cut=; read -r _ && echo . || [ "$cut" ]; do :; done`;
 /** Only a shell that has been stopped takes this long. */

@@ -4,7 +4,7 @@ import type { Subject } from "../events.ts";
 import { gone, unknown, type Evidence, type Verdict } from "../proof/evidence.ts";
 import type { Target } from "./cleanup.ts";
 
-/** It has no lease of its own, so its clean-up asks no wrapper and finishes nothing. */
+/** A part has no lease of its own, so its clean-up asks no wrapper and finishes nothing. */
 export class PartTarget implements Target {
   readonly subject: Subject;
   readonly bornSince: string;

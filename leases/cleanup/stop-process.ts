@@ -48,7 +48,7 @@ export async function findLeasedProcesses(
   });
 }
 
-/** Each is proven anew before its signal. `noteOn` gives the lease whose agent is to hear of it. */
+/** Each process is proven anew before its signal. `noteOn` gives the lease whose agent is to hear of it. */
 export async function stopProcesses(
   scope: Scope,
   named: LeasedProcess[],

@@ -37,8 +37,11 @@ export class Guard {
     };
     const isBomb = excess.limit === "maxProcesses";
     const hogs = chooseHogs(jobs, excess.weigh, excess.amount, { sparesSiblings: !isBomb });
-    if (!hogs) this.#end(group, excess.intent);
-    if (!hogs || !this.#forgive(group, excess.intent)) return;
+    if (!hogs) {
+      this.#end(group, excess.intent);
+      return;
+    }
+    if (!this.#forgive(group, excess.intent)) return;
 
     for (const hog of hogs) this.#announce(group, hog, excess);
     const stop = (): Promise<unknown> => {

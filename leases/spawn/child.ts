@@ -6,7 +6,7 @@ import { whenClosed } from "../start/relay.ts";
 import type { SpawnPlan } from "./options.ts";
 import { errnoOf, isPipe, nameSignal, type Spawned, type SupervisedTree } from "./tree.ts";
 
-/** It emits `spawn`, `exit`, `close` and `error`, and with an IPC channel `message` and `disconnect`. */
+/** The child emits `spawn`, `exit`, `close` and `error`, and with an IPC channel `message` and `disconnect`. */
 export class SupervisedChild<Unpiped extends null = never> extends EventEmitter {
   /** The command's. It is known only from the `spawn` event on. */
   pid: number | undefined;
