@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import type { Platform } from "../platform/types.ts";
-import { areSurelyUsers, multiplexersIn, ownWhereabouts } from "../wrapper/keep/index.ts";
+import { findDoubted, multiplexersIn, ownWhereabouts } from "../wrapper/keep/index.ts";
 import { combineReports, type CleanupReport, type TreeReport } from "./cleanup/cleanup.ts";
 import { ExpiryTimer, type OtherExpiry } from "./cleanup/expiry-timer.ts";
 import { reap, type ReapOptions } from "./cleanup/reap.ts";
@@ -167,7 +167,7 @@ export class LeaseHost implements TreeHost {
       ...(!settings.keepShared && { keepShared: false }),
       multiplexers: multiplexersIn(request.env),
       user,
-      ...(caller && !areSurelyUsers(user, caller) && { isUserSure: false }),
+      ...(caller && { doubted: findDoubted(user, caller) }),
       oomScoreAdj: settings.oomScoreAdj ?? DEFAULT_OOM_SCORE_ADJ,
     };
     const env = wrapEnvironment(request, lease);

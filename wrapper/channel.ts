@@ -40,8 +40,8 @@ export type ChannelRequest = {
   eofGraceMs?: number;
   /** The host's own, which say where the user's copies of shared programs are. */
   user?: Whereabouts;
-  /** False if those may be a private home or socket that the host was given. */
-  isUserSure?: boolean;
+  /** The variables of `user` that may name a private home or socket which the host was given. */
+  doubted?: string[];
   /** The host's own ends of the command's output. Held open, they keep SIGPIPE from a tree whose host has died. */
   heldOutput?: number[];
   /** Where to store a `SignalledNote`, which outlasts a host that could not hear of it. */

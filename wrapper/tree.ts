@@ -6,7 +6,7 @@ import type { Container, LiveProcess, ProcessSystem } from "../platform/types.ts
 import type { SignalledNote } from "./channel.ts";
 import { isHostGone, report, request, storeNote } from "./host.ts";
 import {
-  areSurelyUsers,
+  findDoubted,
   findKept,
   multiplexersIn,
   ownWhereabouts,
@@ -134,9 +134,9 @@ export class Tree {
       adapterSession: groupId ?? request?.hostSession ?? (self && sessionOf(self)),
       multiplexers: multiplexersIn(process.env),
       user,
-      isUserSure: request
-        ? request.isUserSure
-        : areSurelyUsers(user, survey?.describe(process.ppid) ?? table.at(process.ppid)),
+      doubted: request
+        ? request.doubted
+        : findDoubted(user, survey?.describe(process.ppid) ?? table.at(process.ppid)),
     };
     const kept = findKept(table, members, rule, survey);
     const keptPids = new Set([...kept.keys()].map(({ pid }) => pid));

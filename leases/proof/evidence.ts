@@ -34,7 +34,7 @@ export type TreeQuery = {
   hostSession?: number;
   /** An operator has named what the keep rule would spare, so that rule does not apply. */
   includesKept?: boolean;
-} & Pick<KeepRule, "keep" | "keepShared" | "multiplexers" | "user" | "isUserSure">;
+} & Pick<KeepRule, "keep" | "keepShared" | "multiplexers" | "user" | "doubted">;
 
 export type Spared = { process: LiveProcess; reason: string };
 

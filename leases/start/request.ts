@@ -78,7 +78,7 @@ export function wrapCommand(
 }
 
 export function channelRequest(
-  { leaseId, role, oomScoreAdj, cgroup, user, isUserSure, hostSession }: AcpxProcessLease,
+  { leaseId, role, oomScoreAdj, cgroup, user, doubted, hostSession }: AcpxProcessLease,
   { linger, limits, periods, ignoredSignals }: TreeRequest,
   { eofGraceMs, maxMemoryBytes, maxProcesses }: LeaseSettings,
   notes: Notes,
@@ -91,7 +91,7 @@ export function channelRequest(
     awaitsCgroup: cgroup !== undefined,
     eofGraceMs: role ? 0 : (periods?.eofGraceMs ?? eofGraceMs),
     user,
-    isUserSure,
+    doubted,
     notePath: notes.pathOf(leaseId, "signalled"),
   };
 }

@@ -45,8 +45,8 @@ export type AcpxProcessLease = {
   multiplexers?: string[];
   /** The host's `HOME`, `DISPLAY` and the like, which say where the user's shared programs are. */
   user?: Record<string, string>;
-  /** Stored only if it is false: those may be private ones that the host was given. */
-  isUserSure?: boolean;
+  /** The variables of `user` that may name a private home or socket which the host was given. */
+  doubted?: string[];
   /** What its processes were given, and those that are spared give up. */
   oomScoreAdj?: number;
   /** The folder of the cgroup that holds it to its limits. A terminal has its agent's. */
@@ -91,7 +91,7 @@ export const leaseSchema = z.object({
   keepShared: z.boolean().optional(),
   multiplexers: z.array(z.string()).optional(),
   user: z.record(z.string(), z.string()).optional(),
-  isUserSure: z.boolean().optional(),
+  doubted: z.array(z.string()).optional(),
   oomScoreAdj: z.number().optional(),
   cgroup: z.string().optional(),
   endedAt: z.number().optional(),

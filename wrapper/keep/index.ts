@@ -8,7 +8,7 @@ import { commandOf, programName, programsOf } from "./names.ts";
 import { APPLICATION, SHARED_PROGRAMS } from "./shared.ts";
 import { ownWhereabouts, type Whereabouts } from "./user.ts";
 
-export { areSurelyUsers, ownWhereabouts, type Whereabouts } from "./user.ts";
+export { findDoubted, ownWhereabouts, type Whereabouts } from "./user.ts";
 
 const MULTIPLEXER_ENTRY = /^(TMUX|STY|ZELLIJ_SESSION_NAME)=./;
 
@@ -22,7 +22,7 @@ export type KeepRule = {
   multiplexers?: readonly string[];
   /** Default: this process's own. */
   user?: Whereabouts;
-  isUserSure?: boolean;
+  doubted?: readonly string[];
 };
 
 /** The variables that tmux, screen and zellij give to what runs in them. */
@@ -57,13 +57,13 @@ export function findKept(
   keep(daemons, "it belongs to a daemon that is meant to live");
 
   if (rule.keepShared !== false) {
-    const { user = ownWhereabouts(), isUserSure = true } = rule;
+    const { user = ownWhereabouts(), doubted = [] } = rule;
     const insiders = members.filter((member) => !isKept(member));
     for (const shared of SHARED_PROGRAMS) {
       const copies = candidates.filter(
         (each) => isCopyOf(shared, each) && (!shared.detached || isDetached(each, table, rule)),
       );
-      const users = keepUsersCopies(shared, copies, table, { user, isUserSure, insiders, survey });
+      const users = keepUsersCopies(shared, copies, table, { user, doubted, insiders, survey });
       if (users.length === 0) continue;
       const helpers = candidates.filter((member) => shared.helper?.test(commandOf(member)));
       keep([...users, ...helpers], `it belongs to ${shared.what}`);

@@ -25,18 +25,21 @@ export function whereaboutsOf(process: LiveProcess): Whereabouts {
 }
 
 /**
- * A lone wrapper may have been given a private home along with its command. Its variables are surely
- * the user's where its parent has them too, or they name the account's home or a hidden folder in it.
+ * Names the variables that may be a private home or socket, given along with the command. A value is
+ * surely the user's if the parent has it too, or it is the account's home or a hidden folder there.
  */
-export function areSurelyUsers(own: Whereabouts, parent: LiveProcess | undefined): boolean {
+export function findDoubted(own: Whereabouts, parent: LiveProcess | undefined): string[] {
   const parents = parent ? whereaboutsOf(parent) : {};
   const { username, homedir: home } = account();
-  return PLACE_VARIABLES.every((name) => {
+  return PLACE_VARIABLES.filter((name) => {
     const value = own[name];
-    return (
-      [undefined, parents[name], username, home].includes(value) || value?.startsWith(`${home}/.`)
-    );
+    const known = [undefined, parents[name], username, home];
+    return !known.includes(value) && !value?.startsWith(`${home}/.`);
   });
+}
+
+export function withoutDoubted(user: Whereabouts, doubted: readonly string[]): Whereabouts {
+  return pick((name) => (doubted.includes(name) ? undefined : user[name]));
 }
 
 function account(): { username: string; homedir: string } {
@@ -48,7 +51,7 @@ function account(): { username: string; homedir: string } {
   }
 }
 
-function pick(valueOf: (name: string) => string | undefined): Whereabouts {
+function pick(valueOf: (name: keyof Whereabouts) => string | undefined): Whereabouts {
   const entries = VARIABLES.map((name) => [name, valueOf(name)] as const);
   return Object.fromEntries(entries.filter(([, value]) => value));
 }

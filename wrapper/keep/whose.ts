@@ -5,15 +5,15 @@ import { variableOf } from "../../platform/table.ts";
 import type { LiveProcess, Survey } from "../../platform/types.ts";
 import { commandOf, runs } from "./names.ts";
 import { isUsersControlPath } from "./ssh-config.ts";
-import { DISPLAY_VARIABLES, whereaboutsOf, type Whereabouts } from "./user.ts";
+import { DISPLAY_VARIABLES, whereaboutsOf, withoutDoubted, type Whereabouts } from "./user.ts";
 
 /** Of the copies that are `unsure`, only the oldest of a program is spared. */
 export type Owner = "user" | "session" | "unsure";
 
 export type Context = {
   user: Whereabouts;
-  /** False if `user` may itself be a private home that a lone wrapper was given. */
-  isUserSure: boolean;
+  /** The variables of `user` that may name a private home or socket. */
+  doubted: readonly string[];
   /** The tree's processes, less those that are meant to live. */
   insiders: readonly LiveProcess[];
   survey: Survey | undefined;
@@ -27,17 +27,23 @@ export type Place = (env: Whereabouts, argv: readonly string[]) => string | unde
 const DISPLAY_SERVER = /^(xvfb|xephyr|xnest|xorg|x(tiger)?vnc|xwayland|weston|sway|cage)$/;
 
 export function byPlace(place: Place): Whose {
-  return (copy, { user, isUserSure, survey }) => {
+  return (copy, { user, doubted, survey }) => {
     const own = place(whereaboutsOf(copy), copy.details?.argv ?? []);
     if (own === undefined) return "unsure";
-    // Flatpak and Snap move each application's files to a folder of its own in the user's home.
-    const isPackaged = [".var/app/", "snap/"].some((name) => own.startsWith(inHome(user, name)));
-    // A host need not pass every variable on, and its commands then use the home's defaults.
-    const users = [user, { HOME: user.HOME, USER: user.USER }].map((env) => place(env, []) ?? "");
-    if (!isPackaged && !users.map(canonical).includes(canonical(own))) return "session";
+    if (!wouldReach(user, place, own)) return "session";
+    if (!wouldReach(withoutDoubted(user, doubted), place, own)) return "unsure";
     // In a namespace of its own, the same name can mean another place.
-    return isUserSure && (survey?.seesSame(copy, own) ?? true) ? "user" : "unsure";
+    return (survey?.seesSame(copy, own) ?? true) ? "user" : "unsure";
   };
+}
+
+/** Whether a client with the user's variables would look for the program where this copy is. */
+function wouldReach(user: Whereabouts, place: Place, own: string): boolean {
+  // Flatpak and Snap move each application's files to a folder of its own in the user's home.
+  if ([".var/app/", "snap/"].some((name) => own.startsWith(inHome(user, name)))) return true;
+  // A host need not pass every variable on, and its commands then use the home's defaults.
+  const places = [user, { HOME: user.HOME, USER: user.USER }].map((env) => place(env, []) ?? "");
+  return places.map(canonical).includes(canonical(own));
 }
 
 /** gpg-agent hides its environment, and names its home only if gpg started it. */

@@ -1,5 +1,6 @@
 /** Programs of which a user has just one, and their relatives that pile up. */
 import { existsSync, mkdtempSync, readFileSync } from "node:fs";
+import { userInfo } from "node:os";
 import { join } from "node:path";
 import { inPackage } from "../../support/paths.ts";
 import { FULL_MATRIX } from "../../support/systems.ts";
@@ -64,6 +65,11 @@ const STOPPED = {
 };
 
 const freshGnupgHome = ({ cwd }) => ({ GNUPGHOME: mkdtempSync(join(cwd, "g")) });
+/** A hidden folder in the account's home counts as the user's own. A TMPDIR like this does not. */
+const otherHomeAndTmpdir = ({ cwd }) => ({
+  HOME: mkdtempSync(join(userInfo().homedir, ".other-")),
+  TMPDIR: cwd,
+});
 
 /** These depend on which other copies are running, so no other row runs beside them. */
 export const SHARED_IN_TURN = [
@@ -90,6 +96,12 @@ export const SHARED_IN_TURN = [
     expected: { lives: SESSIONS },
     intended: { name, fields: { lives } },
   })),
+  {
+    name: "the user's gpg-agent starts beside an older one, in a session that is given a TMPDIR",
+    ways: [UNDER_WRAPPER],
+    run: leaving(GPG_AGENT, "gpg-agent", { sessions: 2, variables: otherHomeAndTmpdir }),
+    expected: { lives: 2 },
+  },
   {
     name: "three sessions each start an adb server on the user's port, in a network of their own",
     ways,
