@@ -1,9 +1,9 @@
 /** `acpx-lifecycle exec`. It is built into one script, since its start is added to every command's. */
-import { createWriteStream, type WriteStream } from "node:fs";
 import { begin, execStateDir } from "../exec/begin.ts";
 import { exitWith } from "../platform/exit.ts";
 import { findAddon, preferAddon } from "../platform/koffi.ts";
 import { setOwnName } from "../platform/own-name.ts";
+import { keepStderrPlain } from "../platform/stderr.ts";
 import type { ExitStatus } from "../platform/types.ts";
 import type { Loader } from "./exec-loader.ts";
 
@@ -24,16 +24,6 @@ async function main(args: string[]): Promise<ExitStatus> {
   return beginning
     .then((begun) => exec(args, begun, () => loader.saveCache?.(findAddon())))
     .catch(fail);
-}
-
-/**
- * Node opens `process.stderr` unasked, as when a socket closes. Its own stream would make a pipe
- * non-blocking for the command too, and opens descriptors that look like the caller's.
- */
-function keepStderrPlain(): void {
-  let stream: WriteStream | undefined;
-  const get = (): WriteStream => (stream ??= createWriteStream("", { fd: 2, autoClose: false }));
-  Object.defineProperty(process, "stderr", { get });
 }
 
 void main(process.argv.slice(3)).then(exitWith);

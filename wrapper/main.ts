@@ -5,6 +5,7 @@ import { releaseFolder } from "../platform/folder.ts";
 import { loadPlatform } from "../platform/index.ts";
 import { assertSupportedNode } from "../platform/node-version.ts";
 import { setOwnName } from "../platform/own-name.ts";
+import { keepStderrPlain } from "../platform/stderr.ts";
 import type { Container, ExitStatus } from "../platform/types.ts";
 import { sendHandshake, startAdapter, tieToOwnLife } from "./adapter.ts";
 import { Endings } from "./endings.ts";
@@ -21,6 +22,7 @@ import { Tree } from "./tree.ts";
 const FAILED = { code: 125 };
 
 async function supervise(): Promise<ExitStatus> {
+  keepStderrPlain();
   const settings = await readSettings();
   assertSupportedNode();
   setOwnName(WRAPPER_NAME);

@@ -12,6 +12,11 @@ import { inPackage, WRAPPER } from "../support/paths.ts";
 import { createScene } from "../support/scene.ts";
 import { CHOSEN_BACK_ENDS, FULL_MATRIX, LINUX, UNIX } from "../support/systems.ts";
 
+const FORMS = {
+  binary: [WRAPPER],
+  script: [process.execPath, inPackage("dist/wrapper/acpx-wrapper.cjs")],
+};
+
 const AWKWARD = [
   "a b",
   "",
@@ -130,12 +135,16 @@ describe("the wrapper on Linux", LINUX, () => {
     assert.equal((await execa("sh", ["-c", script, WRAPPER])).stdout, "168");
   });
 
-  test("leaves the adapter no ignored signal, blocked signal or extra descriptor", async () => {
-    const script = "grep -E '^Sig(Ign|Blk)' /proc/self/status; ls /proc/$$/fd";
-    const { stdout } = await execa(WRAPPER, ["--no-handshake", "--", "sh", "-c", script]);
-    assert.match(stdout, /^SigBlk:\t0+\nSigIgn:\t0+\n0\n1\n2/);
-    assert.equal(stdout, (await execa("sh", ["-c", script])).stdout);
-  });
+  for (const [form, [program, ...front]] of Object.entries(FORMS)) {
+    test(`the ${form} leaves the adapter no ignored signal, blocked signal or extra descriptor`, async () => {
+      const script = `grep -E '^Sig(Ign|Blk)' /proc/self/status; ls /proc/$$/fd
+        grep -h flags /proc/$$/fdinfo/[012]`;
+      const args = [...front, "--no-handshake", "--", "sh", "-c", script];
+      const { stdout } = await execa(program, args);
+      assert.match(stdout, /^SigBlk:\t0+\nSigIgn:\t0+\n0\n1\n2/);
+      assert.equal(stdout, (await execa("sh", ["-c", script])).stdout);
+    });
+  }
 
   test("runs an executable script that has no #! line", async (t) => {
     const script = join(createScene(t).folder, "bare");
@@ -145,8 +154,8 @@ describe("the wrapper on Linux", LINUX, () => {
 });
 
 describe("the wrapper's own output", UNIX, () => {
-  for (const front of [[WRAPPER], [process.execPath, inPackage("dist/wrapper/acpx-wrapper.cjs")]]) {
-    test(`the handshake of the ${front.length === 1 ? "binary" : "script"} is one line that names its lease, itself and a new group`, async () => {
+  for (const [form, front] of Object.entries(FORMS)) {
+    test(`the handshake of the ${form} is one line that names its lease, itself and a new group`, async () => {
       const env = {
         ...process.env,
         OPENCLAW_ACPX_LEASE_ID: "L",
