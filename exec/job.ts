@@ -13,13 +13,14 @@ import {
   giveTerminalTo,
   groupOf,
   HAS_JOB_CONTROL,
+  readCallersJob,
   reclaimTerminal,
+  STOPPING,
 } from "../platform/terminal.ts";
 import type { ProcessSystem } from "../platform/types.ts";
 import { Witness } from "./witness.ts";
 
 const ENDING: NodeJS.Signals[] = ["SIGTERM", "SIGHUP"];
-const STOPPING: NodeJS.Signals[] = ["SIGTSTP", "SIGTTIN", "SIGTTOU"];
 const PASSED_ON: NodeJS.Signals[] = [
   ...(["SIGINT", "SIGQUIT", "SIGWINCH", "SIGCONT"] as const),
   ...(["SIGUSR1", "SIGUSR2", "SIGALRM"] as const),
@@ -32,10 +33,8 @@ export class Job {
   #stopSignal: NodeJS.Signals | undefined;
   #witness: Witness | undefined;
   readonly #started = Promise.withResolvers<WrapperProcess>();
-  readonly #group = groupOf(0);
-  /** Otherwise the caller is a script or a program, which is a part of the job. */
-  readonly #callerIsShell = groupOf(process.ppid) !== this.#group;
-  readonly #hadTerminal = foregroundGroup() === this.#group;
+  readonly #atStart = readCallersJob();
+  readonly #group = this.#atStart.group;
   readonly #system: ProcessSystem;
   readonly #tree: LeasedTree;
 
@@ -63,7 +62,7 @@ export class Job {
   async finish(): Promise<void> {
     // This process may now be in the background, and still has to use the terminal.
     ignoreSignal(constants.signals.SIGTTOU);
-    if (!this.#callerIsShell && this.#hadTerminal) reclaimTerminal(this.#group);
+    reclaimTerminal(this.#atStart);
     await this.#witness?.dismiss();
   }
 
@@ -108,6 +107,6 @@ export class Job {
       .find(this.#tree.lease.adapterPid ?? 0)
       .catch(() => undefined);
     this.#stopSignal = undefined;
-    if (signal && this.#callerIsShell && command?.stopped) stopBy(signal);
+    if (signal && this.#atStart.callerIsShell && command?.stopped) stopBy(signal);
   }
 }

@@ -8,6 +8,22 @@ const POSIX_SPAWN_SETPGROUP = 0x2;
 const OPAQUE_BYTES = 1024;
 
 export const HAS_JOB_CONTROL = process.platform !== "win32";
+/** The signals that stop a job and can be caught. */
+export const STOPPING: NodeJS.Signals[] = ["SIGTSTP", "SIGTTIN", "SIGTTOU"];
+
+/** The group that this process was started in. */
+export type CallersJob = {
+  group: number;
+  /** Otherwise the caller is a script or a program, which is a part of the job. */
+  callerIsShell: boolean;
+  hasTerminal: boolean;
+};
+
+export function readCallersJob(): CallersJob {
+  const group = groupOf(0);
+  const callerIsShell = groupOf(process.ppid) !== group;
+  return { group, callerIsShell, hasTerminal: foregroundGroup() === group };
+}
 
 /** Loading `node:tty` would cost the wrapper 5 ms and most of a MiB, so libc is asked if it can be. */
 export function isTerminal(fd: number): boolean {
@@ -41,7 +57,8 @@ export function giveTerminalTo(group: number): void {
 }
 
 /** A shell takes its terminal back from a command that was killed holding it. A script cannot. */
-export function reclaimTerminal(group: number): void {
+export function reclaimTerminal({ group, callerIsShell, hasTerminal }: CallersJob): void {
+  if (callerIsShell || !hasTerminal) return;
   if (!groupExists(foregroundGroup() ?? group)) giveTerminalTo(group);
 }
 

@@ -2,12 +2,11 @@
 import { constants } from "node:os";
 import { stopBy } from "../platform/exit.ts";
 import { sendSignal } from "../platform/signal.ts";
-import { groupOf } from "../platform/terminal.ts";
+import { groupOf, STOPPING } from "../platform/terminal.ts";
 import type { Container, ProcessSystem } from "../platform/types.ts";
 import { request } from "./host.ts";
 import type { Job } from "./terminal.ts";
 
-const STOPPING: NodeJS.Signals[] = ["SIGTSTP", "SIGTTIN", "SIGTTOU"];
 const isInHostsGroup = request?.hostSession !== undefined;
 
 export const PASSED_ON: NodeJS.Signals[] = [

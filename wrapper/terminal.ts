@@ -15,6 +15,7 @@ import {
   joinGroup,
   leaveGroup,
   ownSession,
+  readCallersJob,
   reclaimTerminal,
   startSession,
 } from "../platform/terminal.ts";
@@ -39,7 +40,8 @@ export function findJob(): Job | undefined {
 
 /** A shell gives a typed command a group of its own, and gives that group the keyboard. */
 function isForegroundJob(): boolean {
-  return groupOf(process.ppid) !== groupOf(0) && foregroundGroup() === groupOf(0);
+  const { callerIsShell, hasTerminal } = readCallersJob();
+  return callerIsShell && hasTerminal;
 }
 
 /**
@@ -60,10 +62,8 @@ export function leaveHostsJob(system: ProcessSystem, { adapterPid }: Container):
 export class Job {
   #isInGroup = true;
   #leaving: NodeJS.Timeout | undefined;
-  readonly #group = groupOf(0);
-  /** Otherwise the parent is a script or a program, which is a part of the job. */
-  readonly #parentIsShell = groupOf(process.ppid) !== this.#group;
-  readonly #hadTerminal = foregroundGroup() === this.#group;
+  readonly #atStart = readCallersJob();
+  readonly #group = this.#atStart.group;
 
   /** While the wrapper is in the job's group, the command has had such a signal too. */
   mayBeFromKeyboard(signal: NodeJS.Signals): boolean {
@@ -76,14 +76,15 @@ export class Job {
     // No shell controls the session's first group. Leaving it would let Ctrl-Z stop it for good.
     if (this.#group === ownSession()) return () => undefined;
     this.#leaveGroup();
+    if (!this.#atStart.callerIsShell) return () => undefined;
     const onChild = (): void => void this.#stopWith(system, container);
-    if (this.#parentIsShell) process.on("SIGCHLD", onChild);
-    if (this.#parentIsShell) onChild();
+    process.on("SIGCHLD", onChild);
+    onChild();
     return () => process.off("SIGCHLD", onChild);
   }
 
   giveBackTerminal(): void {
-    if (!this.#parentIsShell && this.#hadTerminal) reclaimTerminal(this.#group);
+    reclaimTerminal(this.#atStart);
   }
 
   /** The shell watches the wrapper, and continues the job's group. */
