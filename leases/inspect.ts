@@ -15,9 +15,9 @@ export type ProcessStatus = ProcessSummary &
     startedAt: number;
     /** Set if a clean-up would leave it. */
     sparedBecause?: string;
-    /** Its present use of the CPU, where 100 is one core. */
+    /** The process's present use of the CPU, where 100 is one core. */
     cpuPercent?: number;
-    /** The TCP ports that it listens on, if there are any. Only Linux shows them. */
+    /** The TCP ports that the process listens on, if there are any. Only Linux shows them. */
     ports?: number[];
   };
 

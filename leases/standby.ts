@@ -45,7 +45,7 @@ export class Standby {
     this.#channel?.on("error", () => undefined);
   }
 
-  /** Its process, if that is the one that the plan would start. Otherwise it is dismissed. */
+  /** Hands over the waiting wrapper if the plan would start the same one, and otherwise dismisses it. */
   take({ command, env }: SpawnPlan, request: ChannelRequest): ChildProcess | undefined {
     const isAsPlanned = this.#launch === JSON.stringify([command, env]) && !request.awaitsCgroup;
     if (!isAsPlanned || !this.#channel?.writable) {

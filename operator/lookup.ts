@@ -8,7 +8,7 @@ export const SHORT_ID_CHARS = 8;
 const FEWEST_ID_CHARS = 4;
 const MOST_CANDIDATES = 20;
 
-/** Its `leaseId` is empty for a session that has no lease. */
+/** `leaseId` is empty for a session that has no lease. */
 type Candidate = { leaseId: string; sessionKey: string; note?: string };
 
 /** A name meant no session, lease or process, or more than one. */
@@ -102,7 +102,7 @@ export class Names {
     throw new LookupError(problem, [...sessions, ...leases.reverse().map(toCandidate)]);
   }
 
-  /** It reads no other session, so a whole key is quick among any number of them. */
+  /** No other session is read, so a whole key is quick among any number of them. */
   #isKey(key: string): boolean {
     const hasSession = ({ owners, records }: SessionState): boolean =>
       !!owners.find(key) || records.find(key)?.sessionKey === key;

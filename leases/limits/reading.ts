@@ -22,7 +22,7 @@ export type Reading = {
   isInCgroup: boolean;
   /** The kernel has refused the session a fork since its last reading. */
   hasRefusedFork: boolean;
-  /** That of the first tree, but with the memory of all. */
+  /** The CPU time of the group's first tree, and the memory of all its trees. */
   cost: Cost;
 };
 

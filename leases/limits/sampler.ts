@@ -23,7 +23,7 @@ type Watch = {
   at: number;
   dueAt: number;
   size?: Size;
-  /** Its upper bound when it was last measured exactly. */
+  /** The upper bound of the group's memory when that was last measured exactly. */
   measuredBytes: number;
   /** Set from a reading until any command that it has found to be too much is gone. */
   isBusy: boolean;

@@ -27,7 +27,7 @@ export const spawnOptions = z.object({
   env: z.record(z.string(), z.string().optional()).optional(),
   /** As in `child_process`. Default: three pipes. */
   stdio: z.union([stdioName, z.array(stdioEntry).readonly()]).optional(),
-  /** Its abort stops the tree, with SIGTERM at once. */
+  /** Aborting this signal stops the tree, with SIGTERM at once. */
   signal: z.instanceof(AbortSignal).optional(),
   /** Stops the tree in the same way if the command is still running after this long. 0 means no limit. */
   timeoutMs: delay.optional(),

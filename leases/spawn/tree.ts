@@ -33,7 +33,7 @@ export interface SupervisedTree<Unpiped extends null = never> extends AsyncDispo
   readonly stdout: Readable | Unpiped;
   /** The same, except that while nobody reads it, only the last MiB waits. */
   readonly stderr: Readable | Unpiped;
-  /** Those three, and then any further pipes that `stdio` asked for. */
+  /** Stdin, stdout and stderr, and then any further pipes that `stdio` asked for. */
   readonly stdio: readonly (Readable | Writable | null)[];
   /** The end of stderr so far, without the command's arguments and variables. */
   readonly stderrTail: string;

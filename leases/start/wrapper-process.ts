@@ -72,7 +72,7 @@ export class WrapperProcess {
   readonly commandStarted: Promise<void>;
   /** The command has exited, or nobody is left to say so. */
   readonly commandExited: Promise<void>;
-  /** It has the command's descriptors beyond stdio, and its IPC channel. */
+  /** The wrapper, which carries the command's descriptors beyond stdio, and its IPC channel. */
   readonly child: ChildProcess;
   /** Called whenever a command in this process's group has been stopped, as by Ctrl-Z. */
   onPaused: (() => void) | undefined;

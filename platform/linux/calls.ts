@@ -34,7 +34,7 @@ export type SpawnOptions = {
   onSpawned?: (pid: number) => void;
 };
 
-/** Its figures include those of the children that it has collected. */
+/** A child's figures include those of the children that it has collected. */
 type EndedChild = { pid: number; status: ExitStatus; peakBytes: number; cpuMs: number };
 
 export type LinuxCalls = {
