@@ -9,7 +9,6 @@ import { sendSignal } from "../platform/signal.ts";
 import {
   foregroundGroup,
   giveTerminalTo,
-  groupOf,
   HAS_JOB_CONTROL,
   isTerminal,
   joinGroup,
