@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { shellLine } from "../support/shell.ts";
 
-/** It takes up to 1.5 GiB, at the pace of a real program, and holds it. */
+/** The hog takes up to 1.5 GiB, at the pace of a real program, and holds it. */
 const HOG =
   'push @held, "x" x 2**21 . $_ and select undef, undef, undef, 0.002 for 1 .. 768; sleep 100';
 
@@ -19,9 +19,10 @@ export function hogTurn(serverCommand, portFile) {
 /** Takes the reply to that turn, and all that the model was sent for the turn after it. */
 export function assertToldOfHog(reply, conversation) {
   assert.match(reply, /The tests ran out of memory\.$/);
+  // Claude reports 144 when the shell itself has died by SIGTERM.
   assert.match(
     String(conversation.match(/"type":"tool_result".*?}/g)),
-    /Exit code 1\d\d","is_error":true/,
+    /Exit code (137|143|144)","is_error":true/,
   );
   assert.match(conversation, /A note from the host.*perl.*was stopped for using too much memory/);
 }
