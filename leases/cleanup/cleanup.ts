@@ -47,7 +47,7 @@ export type TreeReport = Subject & {
   /** Verified processes that outlasted SIGKILL. */
   survivors: ProcessSummary[];
   ending?: Ending;
-  /** Set if it is about less than the whole tree: one process with its descendants, or what was spared. */
+  /** Set if the report is about less than the whole tree: one process with its descendants, or what was spared. */
   part?: "process" | "spared";
   /** What could not be read or stored meanwhile. */
   problem?: string;
