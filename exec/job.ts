@@ -48,8 +48,11 @@ export class Job {
       return;
     }
     this.#listen();
-    // The shell starts while the wrapper does, and is ready long before the command.
-    void tree.spawned.then(() => (this.#witness = new Witness(SIGNALS)));
+    // A Ctrl-Z that caught the witness in mid-fork would block this process, so in a terminal the
+    // witness starts before the command. Elsewhere it starts beside the wrapper, which is quicker.
+    const startWitness = (): void => void (this.#witness = new Witness(SIGNALS));
+    if (this.#atStart.hasTerminal) startWitness();
+    else void tree.spawned.then(startWitness);
   }
 
   follow(wrapper: WrapperProcess): void {
@@ -96,6 +99,8 @@ export class Job {
     if (signal === "SIGCONT" && !isInGroup && foregroundGroup() === this.#group && !hadExited) {
       giveTerminalTo(commandsGroup);
     }
+    // If the command has stopped meanwhile, it may have been continued too, and must not stop again.
+    if (STOPPING.includes(signal) && this.#stopSignal === undefined) return;
     if (!hasHadIt) await sendSignal(this.#system, { ownChild: wrapper.child }, signal);
     if (ENDING.includes(signal)) void tree.stop();
   }

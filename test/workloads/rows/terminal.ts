@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { execa } from "execa";
 import { fixture } from "../../support/paths.ts";
 import { shellLine } from "../../support/shell.ts";
 import { until } from "../../support/wait.ts";
@@ -77,6 +78,26 @@ export const TERMINAL = [
     },
     expected: { got: true, status: 0 },
   })),
+  {
+    name: "Ctrl-Z and fg, before exec's witness is ready to hear a signal",
+    ways,
+    async run(desk) {
+      const script = 'echo "pid" $$.; read word; sleep 1; echo "got $word"';
+      const terminal = await typeInShell(desk, ["sh", "-c", script]);
+      const [pid] = /\d+/.exec(await terminal.readUntil("."));
+      const groupOf = (pid) => /\) \w \d+ (\d+)/.exec(readFileSync(`/proc/${pid}/stat`, "utf8"))[1];
+      const witnesses = await execa("pgrep", ["-g", groupOf(pid), "-f", "acpx-witness"], {
+        reject: false,
+        lines: true,
+      });
+      for (const witness of witnesses.stdout) process.kill(Number(witness), "SIGSTOP");
+      assert.match(await terminal.leave("\x1a"), /Stopped/);
+      await terminal.type("fg\n", "read word");
+      const { screen, status } = await terminal.finish("it\n");
+      return { got: screen.includes("got it"), status };
+    },
+    expected: { got: true, status: 0 },
+  },
   {
     name: "Ctrl-C and Ctrl-Z in vim",
     ways,
