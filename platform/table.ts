@@ -90,10 +90,10 @@ export function isEarlier(birth: string, than: string): boolean {
   return BigInt(birth) < BigInt(than);
 }
 
-/** The name to show. Every recent Node process calls itself `MainThread`. */
+/** The name to show. Every recent Node process calls itself `MainThread`, and a dying one shows no more. */
 export function nameOf({ name, details }: LiveProcess): string {
-  const program = name === "MainThread" ? (details?.executable ?? details?.argv?.[0]) : undefined;
-  return program ? basename(program) : name;
+  if (name !== "MainThread") return name;
+  return basename(details?.executable ?? details?.argv?.[0] ?? "node");
 }
 
 /** The value that a process was started with, where its environment can be read. */

@@ -117,7 +117,11 @@ export class Cleanup {
     this.evidence = evidence;
     this.verdict = evidence instanceof Error ? unknown(evidence.message) : this.#verify(evidence);
     if (this.verdict.answer === "ours") this.#proof ??= this.verdict.reason;
-    for (const member of this.verdict.members) this.#proven.set(keyOf(member), member);
+    for (const member of this.verdict.members) {
+      // The report names a process as it was before it began to die and its details went blank.
+      const key = keyOf(member);
+      if (!member.exiting || !this.#proven.has(key)) this.#proven.set(key, member);
+    }
   }
 
   async askWrapper(): Promise<void> {

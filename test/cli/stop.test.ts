@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { chownSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
@@ -56,6 +57,31 @@ describe("acpx-lifecycle stop", LINUX, () => {
     assert.match(again.stdout, /Nothing to stop/);
     assert.equal(await tell("b"), "a;b;");
   });
+
+  // Node is in this state for some milliseconds of its death, so Perl plays it for longer.
+  for (const [when, script, name] of [
+    ["while it is being stopped", "$SIG{TERM} = $leave; syswrite STDOUT, 1; sleep 60", "perl"],
+    ["before it is first seen", "syswrite STDOUT, 1; $leave->()", "node"],
+  ]) {
+    test(`names a program that calls itself MainThread, and begins to die ${when}`, async (t) => {
+      const scene = createScene(t);
+      const supervisor = await scene.supervisor({ graceMs: 3000 });
+      const tree = await supervisor.spawn("perl", [
+        "-e",
+        `use threads; $0 = "MainThread"; $SIG{TERM} = "IGNORE"; threads->create(sub { sleep 1 for 1..60 });
+         my $leave = sub { syscall(${process.arch === "x64" ? 60 : 93}, 0) }; ${script}`,
+      ]);
+      await once(tree.stdout, "data");
+      const [{ leaseId, adapterPid }] = await supervisor.listLeases();
+      if (name === "node") {
+        const readCommand = () => readFileSync(`/proc/${adapterPid}/cmdline`, "utf8");
+        await until("its command is blank", () => readCommand() === "");
+      }
+
+      const { stdout } = await cliIn(scene, "stop", leaseId);
+      assert.match(stdout, new RegExp(`stopped ${name} \\(${adapterPid}\\)`));
+    });
+  }
 
   test("a session's key stops its terminals too, and a terminal's id only that", async (t) => {
     const { scene, controller, handle, tell } = await openSession(t, [], {
