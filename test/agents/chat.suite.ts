@@ -132,7 +132,8 @@ describe("the users of a real Gateway", { skip }, () => {
   test("hear after a SIGKILL that their turn was cut off, unless Telegram replays it", async () => {
     const key = await gateway.spawn();
     await hang(() => void gateway.client.send(key, "hang").catch(() => {}));
-    const child = await hang(() => gateway.spawnChild("hang"));
+    const count = countInLog("hanging");
+    const child = await gateway.runChild("hang", () => countInLog("hanging") > count);
     await hang(() => telegram.write("hang"));
     await gateway.stop("SIGKILL");
     await hang(() => gateway.start());

@@ -47,21 +47,12 @@ const recordPathOf = (key) => join(acpx, "sessions", `${encodeURIComponent(key)}
 const recordOf = (key) => JSON.parse(readFileSync(recordPathOf(key), "utf8"));
 const stop = (key) => gateway.client.call("acpx-lifecycle.stop", { targets: [key] });
 
-/** Once a minute OpenClaw closes each child that has no task, even one that it is still spawning. */
-const SWEPT = "orphaned-parent-task-cleanup";
-
 /** Runs a task as a child of the main session, and resolves to what its model was asked. */
 async function askedOf(model, args) {
   const count = model.requests.length;
   model.willAnswer({ text: "Done." });
-  let key = await gateway.spawnChild("A task.", args);
-  const ending = async () => (await gateway.leasesOf(key)).at(-1).ending;
-  const isAsked = async () => {
-    if (model.requests.length > count) return true;
-    if ((await ending())?.reason === SWEPT) key = await gateway.spawnChild("A task.", args);
-  };
-  await until("its model is asked", isAsked, PATIENCE_MS);
-  await until("it is over", ending, PATIENCE_MS);
+  const key = await gateway.runChild("A task.", () => model.requests.length > count, args);
+  await until("it is over", async () => (await gateway.leasesOf(key)).at(-1).ending, PATIENCE_MS);
   return model.requests.at(-1);
 }
 

@@ -74,8 +74,10 @@ describe("a real Gateway's ordinary day", () => {
       await gateway.say(key, "before");
       const finish = await beginTurn((text) => gateway.say(key, text));
       const childsTurn = join(agentFolder, "child");
-      const child = await gateway.spawnChild(scriptPrompt({ until: childsTurn }, "finished too"));
-      await eventually("both run", () => readFileSync(LOG, "utf8").split("scripted").length > 2);
+      const countTurns = () => readFileSync(LOG, "utf8").split("scripted").length;
+      const count = countTurns();
+      const task = scriptPrompt({ until: childsTurn }, "finished too");
+      const child = await gateway.runChild(task, () => countTurns() > count);
 
       const upgrade = gateway.install();
       await eventually("the reload waits", async () => !(await gateway.isReady()));

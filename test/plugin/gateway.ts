@@ -14,6 +14,9 @@ import { connect, PATIENCE_MS } from "./client.ts";
 export const MAIN = "agent:main:main";
 export const CONFIG = "plugins.entries.acpx-lifecycle.config";
 
+/** Once a minute OpenClaw closes each child that has no task, even one that it is still spawning. */
+const SWEPT = "orphaned-parent-task-cleanup";
+
 const SWITCHES =
   `NO_AUTO_UPDATE DISABLE_BONJOUR NO_RESPAWN DISABLE_BUNDLED_PLUGINS SKIP_CHANNELS SKIP_CRON
   SKIP_GMAIL_WATCHER SKIP_CANVAS_HOST SKIP_BROWSER_CONTROL_SERVER SKIP_STARTUP_MODEL_PREWARM`.split(
@@ -176,6 +179,16 @@ export function createGateway({
           ...more,
         }),
       ),
+    /** Resolves to a child's key once its turn has begun. A child that OpenClaw has swept is spawned again. */
+    async runChild(task, hasBegun, more) {
+      let key = await gateway.spawnChild(task, more);
+      const check = async () => {
+        const { ending } = (await gateway.leasesOf(key)).at(-1);
+        if (hasBegun()) return key;
+        if (ending?.reason === SWEPT) key = await gateway.spawnChild(task, more);
+      };
+      return until("the child's turn begins", check, PATIENCE_MS);
+    },
     async leasesOf(key) {
       const { leases } = await gateway.client.call("acpx-lifecycle.leases");
       return leases.filter(({ sessionKey }) => sessionKey === key);
