@@ -14,13 +14,13 @@ const heard = (scene, line) =>
 
 describe("a control that is never answered", { ...UNIX, concurrency: 3 }, () => {
   test("fails at its limit, and the agent goes on", async (t) => {
-    const { controller, handle } = await open(t, ["--has-settings"], {
+    const { controller, handle } = await open(t, ["--has-settings", "--auto"], {
       ...FOREVER,
       timeoutMs: 300,
     });
     const { runtime } = controller;
     await assert.rejects(runtime.setMode({ handle, mode: "silent" }), { code: "TIMEOUT" });
-    await assert.rejects(runtime.setConfigOption({ handle, key: "model", value: "silent" }), {
+    await assert.rejects(runtime.setConfigOption({ handle, key: "mode", value: "silent" }), {
       code: "TIMEOUT",
     });
     assert.equal((await controller.findSession(handle.sessionKey)).busy, false);
