@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { execa } from "execa";
@@ -99,8 +99,8 @@ export function createGateway({
       const keys = path.split(".");
       const parent = keys.slice(0, -1).reduce((object, key) => (object[key] ??= {}), config);
       parent[keys.at(-1)] = value;
-      writeFileSync(`${configFile}.new`, JSON.stringify(config));
-      renameSync(`${configFile}.new`, configFile);
+      // In place: two quick renames can reuse an inode's number, and OpenClaw then sees no later change.
+      writeFileSync(configFile, JSON.stringify(config));
     },
 
     /** The same on a running Gateway, which refuses a message while it is applying a change. */
