@@ -90,7 +90,10 @@ export function isEarlier(birth: string, than: string): boolean {
   return BigInt(birth) < BigInt(than);
 }
 
-/** The name to show. Every recent Node process calls itself `MainThread`, and a dying one shows no more. */
+/**
+ * The name to show. Every recent Node process calls itself `MainThread`, so its executable names
+ * it instead. A dying process has neither an executable nor arguments left to read.
+ */
 export function nameOf({ name, details }: LiveProcess): string {
   if (name !== "MainThread") return name;
   return basename(details?.executable ?? details?.argv?.[0] ?? "node");
