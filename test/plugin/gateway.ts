@@ -113,8 +113,14 @@ export function createGateway({
         PATIENCE_MS,
       );
     },
-    reload: () =>
-      gateway.client.call("plugins.reload", { plugins: [{ pluginId: "acpx-lifecycle" }] }),
+    /** OpenClaw refuses a reload while it is busy with a change to its config, and says to ask again. */
+    reload() {
+      const ask = () =>
+        gateway.client
+          .call("plugins.reload", { plugins: [{ pluginId: "acpx-lifecycle" }] })
+          .catch((error) => assert.match(error.message, /already running; retry when/));
+      return until("the reload is taken", ask, PATIENCE_MS);
+    },
     isReady: async () =>
       (await fetch(`http://127.0.0.1:${port}/readyz`).catch(() => undefined))?.ok,
 
